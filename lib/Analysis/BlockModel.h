@@ -5,13 +5,7 @@
 
 #include "Accy/Support/Gpu.h"
 
-#include "llvm/Support/MathExtras.h"
-
 namespace accy {
-
-inline int64_t roundUp(int64_t value, int64_t multiple) {
-  return llvm::divideCeilSigned(value, multiple) * multiple;
-}
 
 /// What one block holds, and does in one trip.
 struct BlockModel {

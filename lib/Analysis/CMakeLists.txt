@@ -16,6 +16,7 @@ accy_add_mlir_library(AccyAnalysis
   ThreadMemory.cpp
   TileLoops.cpp
   TileSchedule.cpp
+  Transposes.cpp
   WorkShape.cpp
 
   LINK

@@ -23,7 +23,13 @@ Attribute accy::getSplatValue(Value tensor) {
 
 bool accy::isHero(Operation *op) {
   return isa_and_present<DotGeneralOp, ReduceOp, ReduceChunksOp, ScanOp,
-                         ScanChunksOp, ScatterOp>(op);
+                         ScanChunksOp, ScatterOp, LinkUpdatesOp, FoldUpdatesOp>(
+      op);
+}
+
+bool accy::updatesOperands(Operation *op) {
+  return isa_and_present<ScatterOp, DynamicUpdateSliceOp, LinkUpdatesOp,
+                         FoldUpdatesOp>(op);
 }
 
 Index accy::getOperandPosition(IndexSpace &space, Operation *transparent,

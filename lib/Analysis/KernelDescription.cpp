@@ -54,12 +54,11 @@ struct Describer {
     cover(divideCeilSigned(shape.size / schedule.vector, schedule.unroll));
   }
   void operator()(const TransposeShape &shape) {
-    int64_t rows = shape.sizes[shape.sourceMinor], columns = shape.sizes.back();
-    int64_t batch = llvm::product_of(shape.sizes) / (rows * columns);
-    description.sizes = {
-        {"batch", batch}, {"rows", rows}, {"columns", columns}};
-    description.blocks = batch * divideCeilSigned(rows, schedule.tileM) *
-                         divideCeilSigned(columns, schedule.tileM);
+    description.sizes = {{"rows", shape.rows}, {"columns", shape.columns}};
+    if (shape.staged.empty())
+      return cover(shape.rows / shape.run * shape.columns / schedule.vector);
+    description.blocks = divideCeilSigned(shape.rows, schedule.tileM) *
+                         divideCeilSigned(shape.columns, schedule.tileM);
   }
   void operator()(const ReductionShape &shape) {
     description.blocks = 0;
@@ -72,8 +71,11 @@ struct Describer {
     planReduction(shape.sections[0].chunks > 1);
   }
   void operator()(const RowShape &shape) {
-    description.sizes = {{"rows", shape.rows}, {"length", shape.length}};
-    cover(shape.rows * schedule.lanes);
+    const LineLayout &layout = shape.layout;
+    description.sizes = {{shape.runsAcross ? "columns" : "rows", layout.count},
+                         {"length", layout.length}};
+    cover(layout.count / (shape.runsAcross ? schedule.vector : 1) *
+          schedule.lanes);
     planReduction(false);
   }
   void operator()(const ScanShape &shape) {
@@ -144,9 +146,9 @@ KernelDescription KernelDescription::get(WorkOp work, const WorkShape &shape,
   for (Operation &op : work.getBody().front()) {
     if (auto dot = dyn_cast<DotGeneralOp>(op))
       description.flops += Product(dot).countFlops();
-    else if (auto scatter = dyn_cast<ScatterOp>(op))
+    else if (isHero(&op) && updatesOperands(&op))
       description.flops +=
-          static_cast<double>(countElements(scatter.getUpdates()[0]));
+          static_cast<double>(countElements(op.getOperands().back()));
     else if (isHero(&op) || isa<ElementwiseOpInterface>(op))
       description.flops += static_cast<double>(countElements(op.getOperand(0)));
   }

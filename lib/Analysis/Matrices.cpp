@@ -99,8 +99,7 @@ TensorMap::TensorMap(ThreadBuilder &builder, ViewOp view, int minor) {
 
   offset = space.getRange(start).low;
   sizes = {shape[minor], shape[1 - minor]};
-  strides = {1, pitch ? pitch
-                      : llvm::divideCeilSigned(shape[minor], vector) * vector};
+  strides = {1, pitch ? pitch : roundUp(shape[minor], vector)};
   if (!start.isConstant()) {
     batch = space.floorDiv(start - offset, start.getStride());
     sizes.push_back(space.getRange(batch).high + 1);

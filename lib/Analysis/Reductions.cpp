@@ -8,6 +8,40 @@
 using namespace mlir;
 using namespace accy;
 
+LineLayout::LineLayout(ArrayRef<int64_t> shape, ArrayRef<int64_t> along) {
+  for (size_t dimension = shape.size(); dimension-- > 0;) {
+    if (shape[dimension] == 1)
+      continue;
+    bool isAlong = llvm::is_contained(along, static_cast<int64_t>(dimension));
+    if (isAlong != (runs.size() % 2 == 0))
+      runs.push_back(1);
+    runs.back() *= shape[dimension];
+    (isAlong ? length : count) *= shape[dimension];
+  }
+}
+
+Index LineLayout::getPosition(IndexSpace &space, Index line,
+                              Index place) const {
+  Indices coordinates;
+  for (auto [number, run] : llvm::enumerate(runs)) {
+    Index &rest = number % 2 == 0 ? line : place;
+    bool isOutermost = number + 2 >= runs.size();
+    coordinates.insert(coordinates.begin(),
+                       isOutermost ? rest : space.mod(rest, run));
+    if (!isOutermost)
+      rest = space.floorDiv(rest, run);
+  }
+  return space.linearize(coordinates, llvm::to_vector(llvm::reverse(runs)));
+}
+
+Index LineLayout::getLine(IndexSpace &space, const Index &position) const {
+  auto sizes = llvm::to_vector(llvm::reverse(runs));
+  Indices coordinates = space.delinearize(position, sizes);
+  for (size_t along = sizes.size() % 2; along < sizes.size(); along += 2)
+    std::tie(coordinates[along], sizes[along]) = std::pair(0, 1);
+  return space.linearize(coordinates, sizes);
+}
+
 Lines::Lines(Operation *op) : op(op), chunkSize(0) {
   TypeSwitch<Operation *>(op)
       .Case<ReduceOp, ReduceChunksOp>([&](auto reduce) {
@@ -23,22 +57,10 @@ Lines::Lines(Operation *op) : op(op), chunkSize(0) {
   llvm::sort(along);
   across = getOtherDimensions(static_cast<int64_t>(getSizes(inputs[0]).size()),
                               along);
-  count = getExtent(inputs[0], across);
-  length = getExtent(inputs[0], along);
+  LineLayout::operator=({getSizes(inputs[0]), along});
   if (chunkSize == 0 || chunkSize > length)
     chunkSize = std::max<int64_t>(length, 1);
   chunks = llvm::divideCeilSigned(length, chunkSize);
-}
-
-Index Lines::getPosition(IndexSpace &space, const Index &line,
-                         const Index &place) const {
-  return joinAxes(space, inputs[0], {{across, line}, {along, place}});
-}
-
-bool Lines::areRows() const {
-  IndexSpace space;
-  Index line = space.addPosition(count), place = space.addPosition(length);
-  return getPosition(space, line, place) == line * length + place;
 }
 
 bool Lines::areColumns() const {

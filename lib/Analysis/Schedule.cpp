@@ -10,6 +10,8 @@ using llvm::divideCeilSigned;
 
 /// The registers that one thread fills with its share of a row, or with loads.
 static constexpr int64_t kMostHeldWords = 64;
+/// What the warps of a row pipeline may hand each other.
+static constexpr int64_t kMostPublishedBytes = 40960;
 /// How long one load takes when nothing hides it.
 static constexpr double kLatencySeconds = 4e-7;
 /// A split's parts are multiples of this, which keeps their vectors aligned.
@@ -164,10 +166,10 @@ static double getCombiningPenalty(int64_t lanes, int64_t vectorsPerLane) {
 
 /// Lanes that read less than a sector, or a whole line, at once waste the rest.
 static double getScatterPenalty(int64_t runBytes, int64_t availableBytes) {
-  int64_t wanted = std::min<int64_t>(availableBytes, 128);
+  int64_t wanted = std::min(availableBytes, kCacheLineBytes);
   return runBytes >= wanted
              ? 1
-             : std::max(1.1, 32.0 / static_cast<double>(runBytes));
+             : std::max(1.1, kSectorBytes / static_cast<double>(runBytes));
 }
 
 void Lister::operator()(const ElementwiseShape &shape) {
@@ -190,18 +192,26 @@ void Lister::operator()(const ElementwiseShape &shape) {
 }
 
 void Lister::operator()(const TransposeShape &shape) {
-  int64_t elementBytes = getElementBytes(shape.heroes[0].getType());
-  int64_t vector =
-      std::gcd(std::min<int64_t>(kVectorBytes / elementBytes, 8),
-               std::gcd(shape.sizes.back(), shape.sizes[shape.sourceMinor]));
+  int64_t size = shape.rows * shape.columns;
+  int64_t elementBytes =
+      shape.staged.empty() ? getNarrowestElementBytes(work, size / 2) : 1;
+  for (const StagedTensor &staged : shape.staged)
+    elementBytes =
+        std::max(elementBytes, getElementBytes(staged.tensor.getType()));
+  int64_t vector = std::gcd(std::min<int64_t>(kVectorBytes / elementBytes, 8),
+                            shape.columns);
+  if (shape.staged.empty()) {
+    Schedule schedule{.threads = 128, .vector = vector};
+    return add(schedule, estimate(schedule, size / (shape.run * vector), 1, 1));
+  }
+  vector = std::gcd(vector, shape.run);
   // A row of vectors spans the banks once.
-  int64_t side =
-      std::clamp<int64_t>(128 / (vector * elementBytes), 8, kWarpSize);
+  int64_t side = std::clamp<int64_t>(kCacheLineBytes / (vector * elementBytes),
+                                     8, kWarpSize);
   Schedule schedule{.threads = std::min<int64_t>(side * side, 256),
                     .vector = vector,
                     .tileM = side * vector};
-  add(schedule,
-      estimate(schedule, countElements(shape.heroes[0]) / vector, 1, 1));
+  add(schedule, estimate(schedule, size / vector, 1, 1));
 }
 
 void Lister::operator()(const ReductionShape &shape) {
@@ -275,40 +285,92 @@ void Lister::operator()(const ReductionShape &shape) {
   }
 }
 
+/// The bytes of all the running results of one line.
+static int64_t countStateBytes(const RowShape &shape) {
+  int64_t bytes = 0;
+  for (ArrayRef<ReduceOp> level : shape.levels)
+    for (ReduceOp reduce : level)
+      for (Type type : reduce.getResultTypes())
+        bytes += getElementBytes(type) + !getIdentity(reduce.getBody());
+  return bytes;
+}
+
+static int64_t chooseVector(const RowShape &shape, int64_t elementBytes) {
+  ArrayRef<int64_t> runs = shape.layout.runs;
+  int64_t vector = kVectorBytes / elementBytes;
+  if (shape.runsAlong)
+    vector = std::gcd(vector, runs.size() > 1 ? runs[1] : 1);
+  if (!shape.runsAcross)
+    return vector;
+  // A thread keeps the results of each line that its vectors cross.
+  vector = std::min<int64_t>(vector, shape.runsAlong ? 4 : 8);
+  while (vector > 1 && vector * countStateBytes(shape) > 2 * kMostHeldWords)
+    vector /= 2;
+  return std::gcd(vector, runs[runs[0] > 1 ? 0 : runs.size() > 2 ? 2 : 0]);
+}
+
 void Lister::operator()(const RowShape &shape) {
+  const LineLayout &layout = shape.layout;
   int64_t elementBytes =
-      getNarrowestElementBytes(work, shape.rows * shape.length / 2);
-  int64_t vector = std::gcd(kVectorBytes / elementBytes, shape.length);
-  int64_t vectors = shape.length / vector;
-  int64_t words = countHeldWords(work, shape.rows * shape.length / 2);
-  for (int64_t lanes = 1; lanes <= kMaxThreadsPerBlock; lanes *= 2) {
-    int64_t perLane = divideCeilSigned(vectors, lanes);
+      getNarrowestElementBytes(work, layout.countElements() / 2);
+  int64_t vector = chooseVector(shape, elementBytes);
+  int64_t across = shape.runsAcross ? vector : 1,
+          along = shape.runsAlong ? vector : 1;
+  int64_t groups = layout.count / across, vectors = layout.length / along;
+  int64_t words = countHeldWords(work, layout.countElements() / 2);
+
+  auto addBlock = [&](int64_t lanes, int64_t threads) {
+    int64_t perLane = divideCeilSigned(vectors, lanes), step = across * along;
     // A thread of a large block has only 64 registers.
-    int64_t mostHeld = kMostHeldWords / (lanes > 512 ? 4 : lanes > 256 ? 2 : 1);
-    // Several tensors may take twice the registers of one.
-    bool holds =
-        (perLane == 1 && lanes <= 256) ||
-        (perLane * vector * std::max<int64_t>(words, 2) <= 2 * mostHeld &&
-         perLane <= 16);
-    if (lanes >= 2 * vectors || (!holds && lanes < 256) ||
-        shape.rows * lanes < std::min(kWarpSize, shape.rows * vectors))
-      continue;
-    Schedule schedule{.threads = std::max<int64_t>(lanes, 128),
+    int64_t mostHeld = kMostHeldWords / std::max<int64_t>(threads / 256, 1);
+    // Several tensors may take twice the registers of one, and so may one that
+    // would otherwise be read again.
+    bool holds = (perLane == 1 && threads <= 256) ||
+                 (perLane * step * words <= 2 * mostHeld &&
+                  perLane * step <= kMostHeldWords && perLane <= 16);
+    int64_t beside = shape.runsAcross ? threads / lanes : 1;
+    int64_t published = threads / kWarpSize * std::min(beside, kWarpSize) *
+                        across * countStateBytes(shape);
+    if (threads > kMaxThreadsPerBlock || (!holds && threads < 256) ||
+        groups * lanes < std::min(kWarpSize, groups * vectors) ||
+        (lanes > 1 && published > kMostPublishedBytes))
+      return;
+    Schedule schedule{.threads = threads,
                       .vector = vector,
                       .unroll =
-                          holds ? perLane : std::max<int64_t>(1, 8 / vector),
+                          holds ? perLane : std::max<int64_t>(1, 8 / step),
                       .lanes = lanes};
     int64_t passes = holds ? 1 : static_cast<int64_t>(shape.levels.size()) + 1;
-    double idle =
-        static_cast<double>(perLane * lanes) / static_cast<double>(vectors);
-    double crowding = 1 + 0.003 * static_cast<double>(schedule.unroll * vector);
-    add(schedule, estimate(schedule, shape.rows * lanes,
-                           passes * divideCeilSigned(perLane, schedule.unroll),
-                           (1 + 0.5 * static_cast<double>(passes - 1)) *
-                               getScatterPenalty(lanes * vector * elementBytes,
-                                                 shape.length * elementBytes)) *
-                      getCombiningPenalty(lanes, perLane) * crowding *
-                      (0.9 + 0.1 * idle));
+    double waste = 1;
+    if (shape.runsAlong)
+      waste *= getScatterPenalty(lanes * along * elementBytes,
+                                 layout.length * elementBytes);
+    if (shape.runsAcross)
+      waste *= getScatterPenalty(beside * across * elementBytes,
+                                 layout.count * elementBytes);
+    double idle = static_cast<double>(perLane * lanes) /
+                  static_cast<double>(vectors) *
+                  static_cast<double>(roundUp(groups, beside)) /
+                  static_cast<double>(groups);
+    double crowding = 1 + 0.003 * static_cast<double>(schedule.unroll * step);
+    // No second block fits beside this one, to load while it computes.
+    if (2 * threads * schedule.unroll * step >= kRegistersPerMultiprocessor)
+      crowding *= 1.15;
+    add(schedule,
+        estimate(schedule, groups * lanes,
+                 passes * divideCeilSigned(perLane, schedule.unroll),
+                 (1 + 0.5 * static_cast<double>(passes - 1)) * waste) *
+            getCombiningPenalty(lanes, perLane) * crowding *
+            (0.9 + 0.1 * idle));
+  };
+  for (int64_t lanes = 1; lanes < 2 * vectors && lanes <= kMaxThreadsPerBlock;
+       lanes *= 2) {
+    for (int64_t width : {kCacheLineBytes, kSectorBytes, kVectorBytes}) {
+      int64_t beside = std::clamp<int64_t>(width / (across * elementBytes), 1,
+                                           roundUpToPowerOfTwo(groups));
+      addBlock(lanes,
+               std::max<int64_t>(lanes * (shape.runsAcross ? beside : 1), 128));
+    }
   }
 }
 
@@ -361,7 +423,8 @@ void Lister::operator()(const ScanShape &shape) {
 static int64_t getUpdateRun(const UpdateShape &shape) {
   ArrayRef<int64_t> window = getSizes(shape.updates[0]),
                     whole = getSizes(shape.op->getResult(0));
-  if (window.empty() || whole.empty())
+  if (window.empty() || whole.empty() ||
+      isa<LinkUpdatesOp, FoldUpdatesOp>(shape.op))
     return 1;
   auto scatter = dyn_cast<ScatterOp>(shape.op);
   if (!scatter)

@@ -346,3 +346,18 @@ Values ThreadBuilder::forEach(const Index &begin, const Index &end,
     return initial;
   return createLoop(begin, end, initial, body)->getResults();
 }
+
+Values
+ThreadBuilder::doWhile(ValueRange initial,
+                       function_ref<std::pair<Value, Values>(Values)> body) {
+  auto loop = scf::WhileOp::create(*this, initial.getTypes(), initial,
+                                   /*beforeBuilder=*/nullptr,
+                                   /*afterBuilder=*/nullptr);
+  InsertionGuard guard(*this);
+  setInsertionPointToEnd(loop.getBeforeBody());
+  auto [goesOn, state] = body(Values(loop.getBeforeArguments()));
+  scf::ConditionOp::create(*this, goesOn, state);
+  setInsertionPointToEnd(loop.getAfterBody());
+  scf::YieldOp::create(*this, loop.getAfterArguments());
+  return loop.getResults();
+}

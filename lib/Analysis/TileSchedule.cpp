@@ -166,6 +166,7 @@ Candidates accy::getDotCandidates(const Product &product, Target target) {
                                            countBytes(product.right)) /
                            gpu.memoryBytesPerSecond;
 
+  bool withEpilogue = hasEpilogue(product);
   Candidates candidates;
   SmallVector<DotTile> tiles = getDotTiles(types, gpu);
   for (auto [m, n, warpsM, warpsN] : tiles) {
@@ -210,10 +211,10 @@ Candidates accy::getDotCandidates(const Product &product, Target target) {
       if (!fits)
         continue;
       block.scalarRegisters =
-          warpgroups ? (hasEpilogue(product) ? 32 : 0)
+          warpgroups ? (withEpilogue ? 32 : 0)
                      : countAddressRegisters(staged / 2 + copies, threads);
       // Rows of an odd length give each sum an access of its own.
-      if (hasEpilogue(product) && product.columns % 2 != 0)
+      if (withEpilogue && product.columns % 2 != 0)
         block.scalarRegisters += sums / 4;
 
       auto add = [&](int64_t splits, double more) {

@@ -2,15 +2,11 @@
 
 #include "Accy/Analysis/WorkShape.h"
 
-#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/SetOperations.h"
 
 using namespace mlir;
 using namespace accy;
 
-/// Below this extent, a transpose's tiles would be mostly padding.
-static constexpr int64_t kLeastTiledExtent = 8;
-static constexpr size_t kMostTiledTransposes = 3;
 /// These bound a kernel's code. The scheduler's own works stay well below.
 static constexpr int64_t kMostOps = 512, kMostDivisions = 4096;
 
@@ -29,64 +25,6 @@ int64_t accy::getNarrowestElementBytes(WorkOp work, int64_t size) {
     if (countElements(tensor) >= size)
       bytes = std::min(bytes, getElementBytes(tensor.getType()));
   return bytes;
-}
-
-/// Joins the dimensions that stay neighbours, and drops those of size 1.
-static std::optional<TransposeShape> coalesce(TransposeOp transpose) {
-  IndexSpace space;
-  ArrayRef<int64_t> sizes = getSizes(transpose);
-  TransposeShape shape{{}, 0, {transpose}};
-  int64_t remaining = countElements(transpose), previousStride = 0;
-  for (int64_t size : sizes) {
-    remaining /= size;
-    if (size == 1)
-      continue;
-    int64_t stride =
-        getOperandPosition(space, transpose, remaining).getConstant();
-    if (previousStride == stride * size)
-      shape.sizes.back() *= size;
-    else
-      shape.sizes.push_back(size);
-    if (stride == 1)
-      shape.sourceMinor = shape.sizes.size() - 1;
-    previousStride = stride;
-  }
-  if (shape.sourceMinor + 1 >= shape.sizes.size() ||
-      std::min(shape.sizes.back(), shape.sizes[shape.sourceMinor]) <
-          kLeastTiledExtent)
-    return std::nullopt;
-  return shape;
-}
-
-std::optional<TransposeShape> accy::findTransposes(WorkOp work) {
-  std::optional<TransposeShape> found;
-  IndexSpace space;
-  int64_t size = countElements(work.getYieldedValues()[0]);
-  Index position = space.addPosition(size);
-  for (Value output : work.getYieldedValues()) {
-    forEachRead(space, {output, position}, [&](const Read &read) {
-      auto transpose = read.tensor.getDefiningOp<TransposeOp>();
-      if (!transpose || !read.isExact || read.position != position ||
-          countElements(transpose) != size)
-        return true;
-      std::optional<TransposeShape> shape = coalesce(transpose);
-      // There is nothing to gain if the operand is not read along its rows.
-      if (!shape || getMemoryDistance(transpose.getOperand(), 0, 1) >=
-                        getMemoryDistance(transpose, 0, 1))
-        return true;
-      if (!found)
-        found = shape;
-      else if (found->sizes == shape->sizes &&
-               found->sourceMinor == shape->sourceMinor &&
-               getElementTypeOrSelf(found->heroes[0]) ==
-                   getElementTypeOrSelf(transpose.getType()) &&
-               found->heroes.size() < kMostTiledTransposes &&
-               !llvm::is_contained(found->heroes, read.tensor))
-        found->heroes.push_back(transpose);
-      return false;
-    });
-  }
-  return found;
 }
 
 namespace {
@@ -112,7 +50,7 @@ private:
   LogicalResult checkNoHeroUnder(ValueRange tensors);
   LogicalResult checkEpilogue(const Product &product);
   LogicalResult findRowReductions(const Element &element, const Index &row,
-                                  int64_t rows, int64_t length,
+                                  const LineLayout &layout,
                                   ReductionLevels &levels, size_t &depth);
   LogicalResult addLeaf(ReductionShape &shape, const Leaf &leaf);
   template <typename Op>
@@ -254,8 +192,8 @@ FailureOr<WorkShape> Analyzer::analyzeElementwise() {
     return WorkShape(ElementwiseShape{size});
   if (std::optional<TransposeShape> shape = findTransposes(work))
     return WorkShape(*shape);
-  return reject() << "needs an accy.transpose that moves the last dimension, "
-                     "and that its outputs read at their own positions";
+  return reject() << "needs an input whose last dimension is not the last "
+                     "of its outputs";
 }
 
 LogicalResult Analyzer::addLeaf(ReductionShape &shape, const Leaf &leaf) {
@@ -344,8 +282,8 @@ FailureOr<WorkShape> Analyzer::analyzeReduction() {
 /// Sorts the reductions under `element` into levels. `depth` becomes at least
 /// the number of levels that the element needs.
 LogicalResult Analyzer::findRowReductions(const Element &element,
-                                          const Index &row, int64_t rows,
-                                          int64_t length,
+                                          const Index &row,
+                                          const LineLayout &layout,
                                           ReductionLevels &levels,
                                           size_t &depth) {
   for (const Read &read : findHeroReads(space, element)) {
@@ -354,13 +292,14 @@ LogicalResult Analyzer::findRowReductions(const Element &element,
     if (!reduce || !read.isExact || read.position != row)
       return rejectDependency(hero);
     Lines lines(reduce);
-    if (!lines.areRows() || lines.count != rows || lines.length != length)
+    if (lines.getLayout() != layout)
       return rejectDependency(hero);
     if (!used.contains(hero)) {
       size_t level = 0;
-      Index position = row * length + space.addPosition(length);
+      Index position = space.addPosition(layout.countElements());
       for (Value input : lines.inputs)
-        if (failed(findRowReductions({input, position}, row, rows, length,
+        if (failed(findRowReductions({input, position},
+                                     layout.getLine(space, position), layout,
                                      levels, level)))
           return failure();
       if (failed(checkNoHeroUnder(reduce.getInitValues())))
@@ -376,21 +315,28 @@ LogicalResult Analyzer::findRowReductions(const Element &element,
 
 FailureOr<WorkShape> Analyzer::analyzeRows() {
   auto sizes = llvm::map_to_vector(outputs, countElements);
-  RowShape shape{*llvm::min_element(sizes), 0};
-  shape.length = *llvm::max_element(sizes) / shape.rows;
+  int64_t rows = *llvm::min_element(sizes);
+  RowShape shape{LineLayout::getRows(rows, *llvm::max_element(sizes) / rows)};
+  const LineLayout &layout = shape.layout;
   if (auto *reduce = llvm::find_if(heroes, llvm::IsaPred<ReduceOp>);
-      reduce != heroes.end())
-    shape = {Lines(*reduce).count, Lines(*reduce).length};
-  if (failed(checkOutputSizes({shape.rows, shape.rows * shape.length})))
+      reduce != heroes.end()) {
+    Lines lines(*reduce);
+    shape.layout = lines.getLayout();
+    shape.runsAlong = layout.getInner() == 1 || !lines.areColumns();
+    shape.runsAcross = layout.getInner() > 1 || lines.areColumns();
+  }
+  if (failed(checkOutputSizes({layout.count, layout.countElements()})))
     return failure();
-  Index row = space.addPosition(shape.rows);
-  Index position = row * shape.length + space.addPosition(shape.length);
   size_t depth = 0;
-  for (Value output : outputs)
-    if (failed(findRowReductions(
-            {output, countElements(output) == shape.rows ? row : position}, row,
-            shape.rows, shape.length, shape.levels, depth)))
+  for (Value output : outputs) {
+    Index position = space.addPosition(countElements(output));
+    Index row = countElements(output) == layout.count
+                    ? position
+                    : layout.getLine(space, position);
+    if (failed(findRowReductions({output, position}, row, layout, shape.levels,
+                                 depth)))
       return failure();
+  }
   return WorkShape(shape);
 }
 
@@ -419,11 +365,10 @@ FailureOr<WorkShape> Analyzer::analyzeScan() {
 
 FailureOr<WorkShape> Analyzer::analyzeUpdate() {
   Operation *op = outputs[0].getDefiningOp();
-  if (!isa_and_present<ScatterOp, DynamicUpdateSliceOp>(op) ||
-      !llvm::equal(op->getResults(), outputs) ||
+  if (!updatesOperands(op) || !llvm::equal(op->getResults(), outputs) ||
       !llvm::equal(op->getOperands().take_front(outputs.size()),
                    work.getOutputArguments())) {
-    auto *inner = llvm::find_if(heroes, llvm::IsaPred<ScatterOp>);
+    auto *inner = llvm::find_if(heroes, updatesOperands);
     if (inner != heroes.end() && *inner != op)
       return rejectDependency(*inner);
     return reject() << "yields an accy.scatter or an accy.dynamic_update_slice "
@@ -433,14 +378,15 @@ FailureOr<WorkShape> Analyzer::analyzeUpdate() {
     return failure();
   auto scatter = dyn_cast<ScatterOp>(op);
   if (scatter && outputs.size() > 1 && !scatter.getUniqueIndices())
-    return emitError(op->getLoc(),
-                     "a scatter whose combiner mixes several operands needs "
-                     "unique_indices, or at most 64 bits in all of them: no "
-                     "atomic updates more together");
+    return reject(op) << "needs unique_indices for a scatter of several "
+                         "operands; accy-schedule rewrites one that stands "
+                         "outside a work";
   used[op] = 0;
   updatesInPlace = true;
-  return WorkShape(UpdateShape{op, scatter ? scatter.getUpdates()
-                                           : op->getOperands().slice(1, 1)});
+  if (scatter)
+    return WorkShape(UpdateShape{op, scatter.getUpdates()});
+  return WorkShape(UpdateShape{
+      op, op->getOperands().slice(isa<FoldUpdatesOp>(op) ? 0 : 1, 1)});
 }
 
 LogicalResult Analyzer::checkEpilogue(const Product &product) {
@@ -492,8 +438,9 @@ FailureOr<WorkShape> Analyzer::analyzeFfn() {
   size_t depth = 0;
   if (failed(checkEpilogue(ffn->contraction)) ||
       failed(checkNoHeroUnder(ffn->contraction.right)) ||
-      failed(findRowReductions(first.getLeft(space, 0, row, k), row, first.rows,
-                               first.depth, shape.levels, depth)))
+      failed(findRowReductions(first.getLeft(space, 0, row, k), row,
+                               LineLayout::getRows(first.rows, first.depth),
+                               shape.levels, depth)))
     return failure();
   for (const Product &expansion : ffn->expansions) {
     used[expansion.op] = 0;

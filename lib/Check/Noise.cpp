@@ -96,6 +96,8 @@ static Bound boundCombination(Operation *op, FloatType type) {
   double length = getCount(op->getOperand(0)) / getCount(op->getResult(0));
   if (auto scatter = dyn_cast<ScatterOp>(op))
     length = getCount(scatter.getScatterIndices());
+  else if (auto fold = dyn_cast<FoldUpdatesOp>(op))
+    length = getCount(fold.getUpdates()[0]);
   else if (isa<ScanOp, ScanChunksOp>(op))
     length = static_cast<double>(
         getTensorType(op->getResult(0))
@@ -108,7 +110,8 @@ static Bound boundCombination(Operation *op, FloatType type) {
   constexpr double kLongestNarrowChain = 256;
   double chain =
       type.getWidth() < 32 ? std::min(length, kLongestNarrowChain) : length;
-  double share = isa<ScatterOp>(op) ? 1 : std::sqrt(chain / length);
+  double share =
+      isa<ScatterOp, FoldUpdatesOp>(op) ? 1 : std::sqrt(chain / length);
   return {epsilon * std::max(std::sqrt(chain) / 4, 1.0), 0,
           epsilon / 2 * share};
 }

@@ -63,6 +63,10 @@ def check(run_program, function, *arguments, expected=None, ulps=0, atol=0.0, **
     return run
 
 
+def kinds_of(run):
+    return [launch["kind"] for launch in run.artifact.plan["launches"]]
+
+
 def whole(rng, shape, dtype, bound=3):
     """Small whole numbers, whose sums are exact in any order."""
     low = 0 if np.dtype(dtype).kind in "ub" else -bound

@@ -15,9 +15,9 @@ from accy import _tools
 F16, F32, I8, I32 = np.float16, np.float32, np.int8, np.int32
 
 
-def centered(x):
-    x = x - x.max(-1, keepdims=True)
-    return x + x.sum(-1, keepdims=True)
+def centered(x, axis=-1):
+    x = x - x.max(axis, keepdims=True)
+    return x + x.sum(axis, keepdims=True)
 
 
 def ffn(x, up, down):
@@ -41,6 +41,8 @@ CASES = {
     "in_order": ("reduction", lambda x: lax.argmax(x, 1, I32), F16, (3, 4104)),
     "row_pipeline": ("row_pipeline", centered, F32, (9, 4100)),
     "short_rows": ("row_pipeline", centered, F16, (70, 24)),
+    "column_pipeline": ("row_pipeline", lambda x: centered(x, 1), F32, (2, 601, 44)),
+    "transposed_rows": ("row_pipeline", lambda x: centered(x.T), F16, (72, 36)),
     "scan_rows": ("scan", lambda x: lax.cumsum(x, 0, reverse=True), I32, (5003,)),
     "scan_columns": ("scan", lambda x: lax.cumsum(x, 0), I32, (700, 12)),
     "scatter": ("scatter", lambda x, at: x.at[at].add(at), I32, (9,), (300,)),

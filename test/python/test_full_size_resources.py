@@ -24,7 +24,7 @@ shaped = jax.ShapeDtypeStruct
 
 def pytest_generate_tests(metafunc):
     seeds = range(metafunc.config.getoption("sweeps") // 3)
-    metafunc.parametrize("seed", sorted({*seeds, *TIGHT_SEEDS[metafunc.function.__name__]}))
+    metafunc.parametrize("seed", sorted({*seeds, *TIGHT_SEEDS.get(metafunc.function.__name__, [])}))
 
 
 @pytest.fixture
@@ -109,3 +109,40 @@ def test_attention(assemble, choice):
     x = shaped((8, length, 12, depth), dtype)
     mask, bias = shaped((8, length), bool), shaped((12, length, length), dtype)
     assemble(attention, x, x, x, mask, bias, flags=["--fuse-attention=require"])
+
+
+def test_row_pipeline(assemble, choice):
+    def norm(x, residual):
+        y = (x + residual).astype(F32)
+        centered = y - y.mean(1, keepdims=True)
+        scaled = centered * jax.lax.rsqrt((centered * centered).mean(1, keepdims=True) + 1e-5)
+        return scaled.astype(x.dtype)
+
+    def softmax(x, residual):
+        return jax.nn.softmax(x.astype(F32), 1).astype(x.dtype)
+
+    def gradient(y, dy):
+        return y * (dy - (y * dy).sum(1, keepdims=True))
+
+    def transposed(x, residual):
+        return softmax(x.swapaxes(1, 2).reshape(-1, x.shape[1]), residual)
+
+    shape = choice([1, 16]), choice([21, 256, 1000, 2048, 4096, 8000]), choice([4096, 1000, 3001])
+    shape = choice([shape, shape, (512, choice([12_288, 20_000, 32_000, 32_768]), 1)])
+    x = shaped(shape, choice([F16, BF16, F32]))
+    assemble(choice([norm, softmax, gradient, transposed]), x, x)
+
+
+def test_transpose(assemble, choice):
+    function = choice(
+        [
+            lambda x, y, z: jnp.pad(x.T, 1),
+            lambda x, y, z: jnp.pad(jnp.tanh(x.T + z), ((0, 8), (8, 0))),
+            lambda x, y, z: jnp.concatenate([x.T, z, y.T], 1),
+            lambda x, y, z: (x.T * z + y.T)[3:-5],
+            lambda x, y, z: x.reshape(2, -1, 4).swapaxes(1, 2).astype(F32) / 255,
+        ]
+    )
+    rows, columns, dtype = choice([4096, 1000]), choice([2048, 1001]), choice([I8, F16, F32])
+    x = shaped((rows, columns), dtype)
+    assemble(function, x, x, shaped((columns, rows), dtype))

@@ -6,14 +6,10 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.nn import dot_product_attention, gelu, silu, softmax
-from jax_programs import BF16, E4M3, E5M2, Program, check, matmul, whole
+from jax_programs import BF16, E4M3, E5M2, Program, check, kinds_of, matmul, whole
 
 F16, F32, I8, U8, I32 = np.float16, np.float32, np.int8, np.uint8, np.int32
 LENGTH = 200
-
-
-def kinds_of(run):
-    return [launch["kind"] for launch in run.artifact.plan["launches"]]
 
 
 def reasons_of(artifact, what):
@@ -255,42 +251,6 @@ def test_widened_floats_keep_true_f32_sums(run_program, rng):
     assert run.total("tensor_instructions") == 0
     assert "true f32" in reasons_of(run.artifact, "tensor-cores")[0]
     assert ".f16.f16" in check(run_program, widened_dot, a, flags=["--math=fast"]).artifact.ptx
-
-
-def quantize(x):
-    scale = abs(x).max(-1, keepdims=True) / 4
-    return jnp.round(x / scale), scale
-
-
-def norm_with_statistics(x):
-    mean = x.mean(-1, keepdims=True)
-    inverse = lax.rsqrt(((x - mean) ** 2).mean(-1, keepdims=True) + 1e-5)
-    return (x - mean) * inverse, mean, inverse
-
-
-ROWS = {
-    "softmax": softmax,
-    "log_softmax": jax.nn.log_softmax,
-    "softmax_gradient": lambda x: jax.vjp(softmax, x)[1](x * x),
-    "layer_norm": lambda x: layer_norm(x, 2),
-    "residual_and_norm": lambda x: (x + 1, rms_norm(x + 1, 2)),
-    "statistics": norm_with_statistics,
-    "quantize": quantize,
-}
-
-
-@pytest.mark.parametrize("case", ROWS)
-def test_rows_are_read_once(run_program, rng, case):
-    (x,) = normal(rng, F32, (3, 11, 768))
-    run = check(run_program, ROWS[case], x, ulps=8, atol=1e-6)
-    assert kinds_of(run) == ["row_pipeline"]
-    # The idle rows of the last block read the last row again.
-    assert run.total("global_load_sectors") <= 36 * 768 * 4 // 32
-
-
-def test_rows_too_long_to_hold(run_program, rng):
-    (x,) = normal(rng, F32, (2, 50_257))
-    assert kinds_of(check(run_program, softmax, x, ulps=16)) == ["row_pipeline"]
 
 
 @pytest.mark.parametrize(

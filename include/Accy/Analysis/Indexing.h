@@ -34,6 +34,10 @@ mlir::Attribute getSplatValue(mlir::Value tensor);
 /// op picks its work's kernel.
 bool isHero(mlir::Operation *op);
 
+/// Whether each result is a leading operand with some elements changed, so that
+/// the op can run in place.
+bool updatesOperands(mlir::Operation *op);
+
 /// Whether the op reads all its operands at one position, which follows from
 /// the result's.
 inline bool isTransparent(mlir::Operation *op) {

@@ -7,21 +7,43 @@
 
 namespace accy {
 
-/// A reduce, a scan or one of their chunked forms, as `count` lines of `length`
-/// elements. A line is cut into `chunks` of `chunkSize`.
-struct Lines {
+/// How the positions of a tensor divide into `count` lines of `length`. Tensors
+/// of different shapes have equal layouts if they divide alike.
+struct LineLayout {
+  LineLayout() = default;
+  LineLayout(llvm::ArrayRef<int64_t> shape, llvm::ArrayRef<int64_t> along);
+  /// Lines that are runs of positions.
+  static LineLayout getRows(int64_t count, int64_t length) {
+    return {{count, length}, {1}};
+  }
+
+  int64_t count = 1, length = 1;
+  /// The joined dimensions, last first. They go across lines and along them in
+  /// turn, and only the first, which goes across, may be 1.
+  llvm::SmallVector<int64_t, 4> runs{1};
+
+  bool operator==(const LineLayout &) const = default;
+  bool areRows() const { return *this == getRows(count, length); }
+  int64_t countElements() const { return count * length; }
+  /// How many neighbouring positions belong to different lines.
+  int64_t getInner() const { return runs[0]; }
+
+  Index getPosition(IndexSpace &space, Index line, Index place) const;
+  Index getLine(IndexSpace &space, const Index &position) const;
+};
+
+/// A reduce, a scan or one of their chunked forms, as lines of elements. A
+/// line is cut into `chunks` of `chunkSize`.
+struct Lines : LineLayout {
   explicit Lines(mlir::Operation *op);
 
   mlir::Operation *op;
   mlir::ValueRange inputs;
   llvm::SmallVector<int64_t> along, across;
-  int64_t count, length, chunkSize, chunks;
+  int64_t chunkSize, chunks;
 
+  const LineLayout &getLayout() const { return *this; }
   mlir::Region &getCombiner() const { return op->getRegion(0); }
-  Index getPosition(IndexSpace &space, const Index &line,
-                    const Index &place) const;
-  /// Whether each line is a run of positions.
-  bool areRows() const;
   /// Whether neighbours in memory belong to different lines. Asks the sources
   /// of a work's body.
   bool areColumns() const;

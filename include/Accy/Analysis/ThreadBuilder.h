@@ -82,6 +82,10 @@ public:
   mlir::Operation *createLoop(const Index &begin, const Index &end,
                               mlir::ValueRange initial, LoopBody body,
                               int64_t step = 1);
+  /// Passes a state through `body`, and again while its condition holds.
+  Values
+  doWhile(mlir::ValueRange initial,
+          llvm::function_ref<std::pair<mlir::Value, Values>(Values)> body);
 
   /// Accesses elements of a rank-1 memref, in the widest aligned vectors.
   Values load(mlir::Value buffer, llvm::ArrayRef<Index> positions);

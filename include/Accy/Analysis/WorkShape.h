@@ -5,6 +5,7 @@
 
 #include "Accy/Analysis/Patterns.h"
 #include "Accy/Analysis/Reductions.h"
+#include "Accy/Analysis/Transposes.h"
 
 #include <variant>
 
@@ -20,14 +21,6 @@ constexpr size_t kMostReadsOfValue = 64;
 /// All outputs have `size` elements.
 struct ElementwiseShape {
   int64_t size;
-};
-
-/// The outputs, seen with `sizes`, read `heroes` at their own positions. Those
-/// are cheap to compute along dimension `sourceMinor`.
-struct TransposeShape {
-  llvm::SmallVector<int64_t> sizes;
-  size_t sourceMinor;
-  llvm::SmallVector<mlir::Value> heroes;
 };
 
 /// An output, or an operand of the concatenate that an output is.
@@ -57,10 +50,13 @@ struct ReductionShape {
 /// Each reduction of a level needs only those of earlier levels.
 using ReductionLevels = llvm::SmallVector<llvm::SmallVector<ReduceOp>>;
 
-/// Each output has `rows` elements, or `rows` times `length`.
+/// Each output has an element for each line, or for each place on each line.
 struct RowShape {
-  int64_t rows, length;
+  LineLayout layout;
   ReductionLevels levels;
+  /// Whether neighbours in memory lie along a line, and across lines. Both do
+  /// if the source is a transpose.
+  bool runsAlong = true, runsAcross = false;
 };
 
 struct ScanShape {
@@ -70,9 +66,10 @@ struct ScanShape {
   int64_t inner;
 };
 
-/// A scatter or a dynamic_update_slice into the work's destinations.
+/// An op that updates the work's destinations in place.
 struct UpdateShape {
   mlir::Operation *op;
+  /// The tensors whose elements the threads take.
   mlir::ValueRange updates;
 };
 
@@ -89,9 +86,6 @@ using WorkShape =
 /// Fails, with a diagnostic, if the work's kind has no kernel for its body. In
 /// particular no block of a launch may need what another block computes.
 mlir::FailureOr<WorkShape> analyzeWork(WorkOp work);
-
-/// The transposes that an elementwise body would gain from tiling, if any.
-std::optional<TransposeShape> findTransposes(WorkOp work);
 
 /// The narrowest element among the tensors of at least `size` elements that a
 /// work reads or writes, or the widest element if there is none.

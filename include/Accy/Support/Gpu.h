@@ -6,6 +6,7 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/StringRef.h"
 #include "llvm/Support/Error.h"
+#include "llvm/Support/MathExtras.h"
 
 #include <cstdint>
 
@@ -19,6 +20,12 @@ constexpr int64_t kRegistersPerMultiprocessor = 65536;
 constexpr int64_t kMaxGridX = (int64_t{1} << 31) - 1;
 /// The widest access of one thread.
 constexpr int64_t kVectorBytes = 16;
+/// The least that memory moves, and what a warp's access should span.
+constexpr int64_t kSectorBytes = 32, kCacheLineBytes = 128;
+
+inline int64_t roundUp(int64_t value, int64_t multiple) {
+  return llvm::divideCeilSigned(value, multiple) * multiple;
+}
 
 /// One target. The limits hold for every chip of the architecture. The rates
 /// are the data sheet's for one typical chip, and only rank alternatives.

@@ -54,17 +54,13 @@ private:
 };
 } // namespace
 
-static int64_t padToFragments(int64_t size) {
-  return llvm::divideCeilSigned<int64_t>(size, 16) * 16;
-}
-
 AttentionGenerator::AttentionGenerator(Kernel &kernel,
                                        const Attention &attention)
     : kernel(kernel), builder(kernel.builder), attention(attention),
       tiles(kernel), product(kernel, attention.product,
                              {kernel.schedule.tileM, kernel.schedule.tileN}),
       output(kernel, attention.output,
-             {kernel.schedule.tileM, padToFragments(attention.output.columns)}),
+             {kernel.schedule.tileM, roundUp(attention.output.columns, 16)}),
       rowType(tile::getTileType({kernel.schedule.tileM, 1},
                                 builder.getF32Type(),
                                 product.layouts.sums.collapse(1))) {

@@ -65,6 +65,20 @@ std::pair<Values, Values> Combiner::exchange(ValueRange state,
   return {other, combine(left, select(isUpper, state, other))};
 }
 
+Team::Team(Kernel &kernel, const Index &block, int64_t lanes, int64_t groups,
+           bool columns) {
+  ThreadBuilder &builder = kernel.builder;
+  int64_t perBlock = kernel.schedule.threads / lanes;
+  Indices place = builder.space.delinearize(
+      builder.getThread(), columns ? ArrayRef<int64_t>{lanes, perBlock}
+                                   : ArrayRef<int64_t>{perBlock, lanes});
+  Index wanted = block * perBlock + place[columns ? 1 : 0];
+  lane = place[columns ? 0 : 1];
+  exists = builder.isLess(wanted, groups);
+  group = builder.confine(wanted, groups);
+  stride = columns ? perBlock : 1;
+}
+
 static int64_t getUnroll(const Walk &walk) {
   return std::min(walk.unroll,
                   llvm::divideCeilSigned(walk.span, walk.lanes * walk.vector));
@@ -138,7 +152,7 @@ static void combineLanes(MutableArrayRef<Accumulator> accumulators,
 }
 
 /// Each warp publishes its results, and every thread folds those of its own
-/// line in order. A warp with one line shares that among its lanes.
+/// line in order. The lanes that a line has in each warp share that fold.
 static void combineWarps(Kernel &kernel,
                          MutableArrayRef<Accumulator> accumulators,
                          int64_t stride, int64_t lanes) {
@@ -147,7 +161,14 @@ static void combineWarps(Kernel &kernel,
   int64_t perWarp = std::min(stride, kWarpSize), warpStride = stride / perWarp;
   int64_t warps = stride * lanes / (kWarpSize * warpStride);
   Index warp = space.floorDiv(builder.getThread(), kWarpSize);
-  Index own = warp * perWarp + space.mod(builder.getThread(), perWarp);
+  int64_t sharers = warps > 4 ? std::min(warps, kWarpSize / perWarp) : 1;
+  int64_t share = warps / sharers;
+  // Each sharer folds a run of warps. The runs are interleaved, so that the
+  // sharers read neighbouring banks.
+  Index slot = warp;
+  if (sharers > 1 && share > 1)
+    slot = space.mod(warp, share) * sharers + space.floorDiv(warp, share);
+  Index own = slot * perWarp + space.mod(builder.getThread(), perWarp);
   Index first = space.floorDiv(warp, warpStride * warps) * (stride * warps) +
                 space.mod(builder.getThread(), stride);
   int64_t size = kernel.schedule.threads / kWarpSize * perWarp;
@@ -168,11 +189,11 @@ static void combineWarps(Kernel &kernel,
   }
   gpu::BarrierOp::create(builder);
 
-  bool shuffles = stride == 1 && warps > 4;
-  Indices positions = llvm::map_to_vector(
-      llvm::seq(warps), [&](int64_t other) { return first + other * stride; });
-  if (shuffles)
-    positions = {first + space.mod(builder.getThread(), warps)};
+  Index sharer =
+      space.mod(space.floorDiv(builder.getThread(), stride), sharers);
+  Indices positions = llvm::map_to_vector(llvm::seq(share), [&](int64_t turn) {
+    return first + (sharer + turn * sharers) * stride;
+  });
   Value *next = buffers.begin();
   for (Accumulator &accumulator : accumulators) {
     for (Values &state : accumulator.states) {
@@ -187,8 +208,7 @@ static void combineWarps(Kernel &kernel,
         state = accumulator.combiner.combine(state, partial);
     }
   }
-  if (shuffles)
-    combineLanes(accumulators, 1, warps);
+  combineLanes(accumulators, stride, stride * sharers);
 }
 
 void accy::accumulate(Kernel &kernel, MutableArrayRef<Accumulator> accumulators,

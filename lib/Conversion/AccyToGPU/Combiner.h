@@ -37,6 +37,19 @@ private:
   mlir::TypedAttr identity;
 };
 
+/// A thread's place among the `lanes` that share one of `groups` of lines.
+struct Team {
+  /// For `columns`, neighbouring threads belong to neighbouring groups.
+  Team(Kernel &kernel, const Index &block, int64_t lanes, int64_t groups,
+       bool columns);
+
+  Index lane, group;
+  /// False for the teams that fill up the last block, and repeat its work.
+  mlir::Value exists;
+  /// How far apart the team's threads are.
+  int64_t stride;
+};
+
 /// The share that one of `lanes` threads has of the places from `begin` to
 /// `begin + span` on lines of `length`.
 struct Walk {

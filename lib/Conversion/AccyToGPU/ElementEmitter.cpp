@@ -36,11 +36,25 @@ Value ElementEmitter::fromStored(Value stored, Type scalarType) {
              : arith::BitcastOp::create(builder, scalarType, stored);
 }
 
+/// The lane is nearly always a constant, and then no select is built.
+Value ElementEmitter::pickLane(ValueRange vector, const Index &position) {
+  auto width = static_cast<int64_t>(vector.size());
+  Index lane = builder.space.mod(position, width);
+  Value picked = vector.back();
+  for (int64_t other = width - 1; other-- > 0;)
+    picked =
+        builder.select(builder.isLess(lane, other + 1), vector[other], picked);
+  return picked;
+}
+
 Values ElementEmitter::emit(Value tensor, ArrayRef<Index> positions) {
   if (Attribute splat = getSplatValue(tensor))
     return Values(positions.size(), builder.getConstant(getScalarAttr(splat)));
-  if (Value scalar = everywhere.lookup(tensor); builder.isVisible(scalar))
-    return Values(positions.size(), scalar);
+  if (auto bound = everywhere.find(tensor);
+      bound != everywhere.end() && builder.isVisible(bound->second[0]))
+    return llvm::map_to_vector(positions, [&](const Index &position) {
+      return pickLane(bound->second, position);
+    });
 
   Indices missing;
   for (const Index &position : positions)
@@ -58,9 +72,6 @@ Values ElementEmitter::emit(Value tensor, ArrayRef<Index> positions) {
 }
 
 Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
-  auto each = [&](auto function) {
-    return llvm::map_to_vector(positions, function);
-  };
   Operation *op = tensor.getDefiningOp();
   if (!op)
     return llvm::map_to_vector(
@@ -81,35 +92,19 @@ Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
                   }));
             });
       })
-      .Case([&](ViewOpInterface) {
-        return emit(op->getOperand(0), each([&](const Index &position) {
-                      return getOperandPosition(builder.space, op, position);
-                    }));
-      })
       .Case([&](IotaOp iota) {
-        return each(
-            [&](const Index &position) { return emitIota(iota, position); });
+        return llvm::map_to_vector(positions, [&](const Index &position) {
+          return emitIota(iota, position);
+        });
       })
-      .Case([&](PadOp pad) { return emitPad(pad, positions); })
       .Case([&](ConcatenateOp concatenate) {
-        return emitConcatenate(concatenate, concatenate.getInputs(), 0,
-                               positions);
+        return emitSomeOperands(
+            concatenate, llvm::SmallBitVector(op->getNumOperands(), true),
+            positions, Values(positions.size()));
       })
-      .Case([&](GatherOp gather) {
-        return emit(gather.getOperand(), each([&](const Index &position) {
-                      return locateGathered(gather, position);
-                    }));
-      })
-      .Case([&](DynamicSliceOp slice) {
-        return emit(slice.getOperand(), each([&](const Index &position) {
-                      return locateInWindow(position, getSizes(slice),
-                                            slice.getStartIndices(),
-                                            getSizes(slice.getOperand()));
-                    }));
-      })
-      .Case([&](DynamicUpdateSliceOp update) {
-        return emitUpdated(update, positions);
-      })
+      .Case<ViewOpInterface, PadOp, GatherOp, DynamicSliceOp,
+            DynamicUpdateSliceOp>(
+          [&](auto) { return emitShapeOp(op, positions); })
       .DefaultUnreachable("analyzeWork leaves no hero for the emitter");
 }
 
@@ -126,72 +121,149 @@ Value ElementEmitter::emitIota(IotaOp iota, const Index &position) {
       getElementTypeOrSelf(iota.getType()));
 }
 
-/// Padding reads the nearest element too, and drops it: no branch is needed.
-Values ElementEmitter::emitPad(PadOp pad, ArrayRef<Index> positions) {
-  IndexSpace &space = builder.space;
-  ArrayRef<int64_t> sizes = getSizes(pad.getOperand());
-  Indices sources;
-  Values conditions;
-  for (const Index &position : positions) {
-    Indices coordinates = space.delinearize(position, getSizes(pad));
-    Value inside = builder.getBool(true);
-    for (auto [coordinate, size, low, interior] :
-         llvm::zip_equal(coordinates, sizes, pad.getEdgePaddingLow(),
-                         pad.getInteriorPadding())) {
-      Index spread = coordinate - low,
-            source = space.floorDiv(spread, interior + 1);
-      inside = builder.both(inside, builder.isWithin(source, size));
-      inside = builder.both(inside,
-                            builder.isLess(space.mod(spread, interior + 1), 1));
-      coordinate = builder.confine(source, size);
-    }
-    sources.push_back(space.linearize(coordinates, sizes));
-    conditions.push_back(inside);
-  }
-  Values values = emit(pad.getOperand(), sources);
-  Value padding = emit(pad.getPaddingValue(), Index(0))[0];
-  for (auto [value, inside] : llvm::zip_equal(values, conditions))
-    value = builder.select(inside, value, padding);
+/// An element that a pad or an update does not take from its source reads the
+/// nearest one too, and drops it: no branch is needed.
+Values ElementEmitter::emitShapeOp(Operation *op, ArrayRef<Index> positions) {
+  bool isUpdate = isa<DynamicUpdateSliceOp>(op);
+  OpOperand &operand = op->getOpOperand(isUpdate ? 1 : 0);
+  auto sources = llvm::map_to_vector(positions, [&](const Index &position) {
+    return locate(operand, position);
+  });
+  Values values =
+      emit(operand.get(),
+           llvm::map_to_vector(sources, std::mem_fn(&Source::position)));
+  if (!isUpdate && !isa<PadOp>(op))
+    return values;
+  Values others = isUpdate ? emit(op->getOperand(0), positions)
+                           : emit(op->getOperand(1), Indices(positions.size()));
+  for (auto [value, source, other] : llvm::zip_equal(values, sources, others))
+    value = builder.select(source.isRead, value, other);
   return values;
 }
 
-/// A binary search. Elements that take the same branches take them together.
-Values ElementEmitter::emitConcatenate(ConcatenateOp concatenate,
-                                       ValueRange inputs, int64_t start,
-                                       ArrayRef<Index> positions) {
-  int64_t dimension = concatenate.getDimension();
-  auto locate = [&](const Index &position) {
-    return builder.space.delinearize(position, getSizes(concatenate));
+ElementEmitter::Source ElementEmitter::locate(OpOperand &operand,
+                                              const Index &position) {
+  Operation *op = operand.getOwner();
+  Value tensor = operand.get(), result = op->getResult(0);
+  unsigned number = operand.getOperandNumber();
+  auto always = [&](const Index &source) {
+    return Source{source, builder.getBool(true)};
   };
-  if (inputs.size() == 1) {
-    ArrayRef<int64_t> sizes = getSizes(inputs[0]);
-    return emit(
-        inputs[0], llvm::map_to_vector(positions, [&](const Index &position) {
-          Indices coordinates = locate(position);
-          coordinates[dimension] =
-              builder.confine(coordinates[dimension] - start, sizes[dimension]);
-          return builder.space.linearize(coordinates, sizes);
-        }));
-  }
+  return TypeSwitch<Operation *, Source>(op)
+      .Case([&](PadOp pad) { return locatePadded(pad, position); })
+      .Case([&](ConcatenateOp concatenate) {
+        int64_t dimension = concatenate.getDimension(), start = 0;
+        for (Value before : op->getOperands().take_front(number))
+          start += getSizes(before)[dimension];
+        Indices starts(getSizes(result).size());
+        starts[dimension] = start;
+        return locatePart(tensor, result, starts, position);
+      })
+      .Case([&](GatherOp gather) {
+        return always(locateGathered(gather, position));
+      })
+      .Case([&](DynamicSliceOp slice) {
+        return always(locateInWindow(position, getSizes(result),
+                                     slice.getStartIndices(),
+                                     getSizes(tensor)));
+      })
+      .Case([&](DynamicUpdateSliceOp update) {
+        if (number == 0)
+          return always(position);
+        Indices starts;
+        for (auto [start, whole, part] : llvm::zip_equal(
+                 update.getStartIndices(), getSizes(result), getSizes(tensor)))
+          starts.push_back(emitIndex(start, 0, {0, whole - part}));
+        return locatePart(tensor, result, starts, position);
+      })
+      .Default([&](Operation *) {
+        return always(getOperandPosition(builder.space, op, position));
+      });
+}
 
-  ValueRange first = inputs.take_front(inputs.size() / 2);
-  int64_t middle = start;
-  for (Value input : first)
-    middle += getSizes(input)[dimension];
+ElementEmitter::Source ElementEmitter::locatePadded(PadOp pad,
+                                                    const Index &position) {
+  IndexSpace &space = builder.space;
+  ArrayRef<int64_t> sizes = getSizes(pad.getOperand());
+  Indices coordinates = space.delinearize(position, getSizes(pad));
+  Value inside = builder.getBool(true);
+  for (auto [coordinate, size, low, interior] :
+       llvm::zip_equal(coordinates, sizes, pad.getEdgePaddingLow(),
+                       pad.getInteriorPadding())) {
+    Index spread = coordinate - low,
+          source = space.floorDiv(spread, interior + 1);
+    inside = builder.both(inside, builder.isWithin(source, size));
+    inside = builder.both(inside,
+                          builder.isLess(space.mod(spread, interior + 1), 1));
+    coordinate = builder.confine(source, size);
+  }
+  return {space.linearize(coordinates, sizes), inside};
+}
+
+ElementEmitter::Source ElementEmitter::locatePart(Value part, Value whole,
+                                                  ArrayRef<Index> starts,
+                                                  const Index &position) {
+  ArrayRef<int64_t> sizes = getSizes(part);
+  Indices coordinates = builder.space.delinearize(position, getSizes(whole));
+  Value inside = builder.getBool(true);
+  for (auto [coordinate, start, size, wholeSize] :
+       llvm::zip_equal(coordinates, starts, sizes, getSizes(whole))) {
+    if (size == wholeSize)
+      continue;
+    inside = builder.both(inside, builder.isWithin(coordinate - start, size));
+    coordinate = builder.confine(coordinate - start, size);
+  }
+  return {builder.space.linearize(coordinates, sizes), inside};
+}
+
+Values ElementEmitter::emitSomeOperands(ConcatenateOp concatenate,
+                                        const llvm::SmallBitVector &wanted,
+                                        ArrayRef<Index> positions,
+                                        ValueRange others) {
+  return emitOperands(concatenate->getOpOperands(), 0, wanted, positions,
+                      others);
+}
+
+/// A binary search. Elements that take the same branches take them together.
+Values ElementEmitter::emitOperands(MutableArrayRef<OpOperand> operands,
+                                    int64_t start,
+                                    const llvm::SmallBitVector &wanted,
+                                    ArrayRef<Index> positions,
+                                    ValueRange others) {
+  if (llvm::none_of(operands, [&](OpOperand &operand) {
+        return wanted[operand.getOperandNumber()];
+      }))
+    return others;
+  if (operands.size() == 1)
+    return emit(operands[0].get(),
+                llvm::map_to_vector(positions, [&](const Index &position) {
+                  return locate(operands[0], position).position;
+                }));
+
+  auto concatenate = cast<ConcatenateOp>(operands[0].getOwner());
+  int64_t dimension = concatenate.getDimension(), middle = start;
+  MutableArrayRef<OpOperand> first = operands.take_front(operands.size() / 2);
+  for (OpOperand &operand : first)
+    middle += getSizes(operand.get())[dimension];
   llvm::MapVector<Value, SmallVector<size_t>> byCondition;
-  for (auto [number, position] : llvm::enumerate(positions))
-    byCondition[builder.isLess(locate(position)[dimension], middle)].push_back(
-        number);
+  for (auto [number, position] : llvm::enumerate(positions)) {
+    Indices place = builder.space.delinearize(position, getSizes(concatenate));
+    byCondition[builder.isLess(place[dimension], middle)].push_back(number);
+  }
   Values values(positions.size());
   for (auto &[condition, numbers] : byCondition) {
-    auto some = llvm::map_to_vector(
-        numbers, [&](size_t number) { return positions[number]; });
+    Indices some;
+    Values rest;
+    for (size_t number : numbers) {
+      some.push_back(positions[number]);
+      rest.push_back(others[number]);
+    }
     Values results = builder.ifThenElse(
         condition,
-        [&] { return emitConcatenate(concatenate, first, start, some); },
+        [&] { return emitOperands(first, start, wanted, some, rest); },
         [&] {
-          return emitConcatenate(concatenate, inputs.drop_front(first.size()),
-                                 middle, some);
+          return emitOperands(operands.drop_front(first.size()), middle, wanted,
+                              some, rest);
         });
     for (auto [number, result] : llvm::zip_equal(numbers, results))
       values[number] = result;
@@ -203,8 +275,11 @@ Index ElementEmitter::emitIndex(Value tensor, const Index &position,
                                 Interval range) {
   if (range.low == range.high)
     return range.low;
-  Value value = emit(tensor, position)[0];
-  bool isUnsigned = getElementTypeOrSelf(tensor).isUnsignedInteger();
+  return toIndex(emit(tensor, position)[0],
+                 getElementTypeOrSelf(tensor).isUnsignedInteger(), range);
+}
+
+Index ElementEmitter::toIndex(Value value, bool isUnsigned, Interval range) {
   bool isWide = value.getType().isInteger(64) || !llvm::isInt<32>(range.low) ||
                 !llvm::isInt<32>(range.high);
   Type type = builder.getIntegerType(isWide ? 64 : 32);
@@ -281,31 +356,6 @@ Index ElementEmitter::locateInWindow(const Index &position,
        llvm::zip_equal(coordinates, starts, whole, window))
     coordinate = coordinate + emitIndex(start, 0, {0, size - part});
   return builder.space.linearize(coordinates, whole);
-}
-
-Values ElementEmitter::emitUpdated(DynamicUpdateSliceOp update,
-                                   ArrayRef<Index> positions) {
-  ArrayRef<int64_t> sizes = getSizes(update.getUpdate());
-  Indices sources;
-  Values conditions;
-  for (const Index &position : positions) {
-    Indices coordinates = builder.space.delinearize(position, getSizes(update));
-    Value inside = builder.getBool(true);
-    for (auto [coordinate, start, whole, part] : llvm::zip_equal(
-             coordinates, update.getStartIndices(), getSizes(update), sizes)) {
-      Index source = coordinate - emitIndex(start, 0, {0, whole - part});
-      inside = builder.both(inside, builder.isWithin(source, part));
-      coordinate = builder.confine(source, part);
-    }
-    sources.push_back(builder.space.linearize(coordinates, sizes));
-    conditions.push_back(inside);
-  }
-  Values values = emit(update.getOperand(), positions);
-  Values updates = emit(update.getUpdate(), sources);
-  for (auto [value, updated, inside] :
-       llvm::zip_equal(values, updates, conditions))
-    value = builder.select(inside, updated, value);
-  return values;
 }
 
 void ElementEmitter::store(size_t output, ArrayRef<Index> positions,

@@ -5,6 +5,8 @@
 
 #include "Accy/Analysis/ThreadBuilder.h"
 
+#include "llvm/ADT/SmallBitVector.h"
+
 namespace accy {
 
 /// The type that holds an element in memory: a signless scalar, and i8 for i1.
@@ -19,14 +21,30 @@ public:
       : builder(builder), work(work) {}
 
   Values emit(mlir::Value tensor, llvm::ArrayRef<Index> positions);
+  /// The elements that come from the `wanted` operands, and `others` for the
+  /// rest.
+  Values emitSomeOperands(ConcatenateOp concatenate,
+                          const llvm::SmallBitVector &wanted,
+                          llvm::ArrayRef<Index> positions,
+                          mlir::ValueRange others);
+
+  /// An element of an operand, and whether the result really is that element.
+  /// If not, it is some element nearby.
+  struct Source {
+    Index position;
+    mlir::Value isRead;
+  };
+  /// What a shape op's element at `position` reads of one of its operands.
+  Source locate(mlir::OpOperand &operand, const Index &position);
 
   /// Gives the elements of a hero's result, which the generator computes.
   void bind(mlir::Value tensor, const Index &position, mlir::Value scalar) {
     known[tensor][position] = scalar;
   }
-  /// For a tensor that the following code reads only at one position.
-  void bindEverywhere(mlir::Value tensor, mlir::Value scalar) {
-    everywhere[tensor] = scalar;
+  /// For a tensor that the following code reads only at one position, or only
+  /// within one aligned vector.
+  void bindEverywhere(mlir::Value tensor, mlir::ValueRange scalars) {
+    everywhere[tensor] = scalars;
   }
 
   /// The kernel's argument for an argument of the work's body.
@@ -48,7 +66,9 @@ public:
   void emitOutputs(llvm::ArrayRef<Index> positions,
                    mlir::ValueRange conditions);
 
-  /// An element of a tensor of integers as an index, clamped to `range`.
+  /// An integer as an index, clamped to `range`.
+  Index toIndex(mlir::Value value, bool isUnsigned, Interval range);
+  /// The same for an element of a tensor.
   Index emitIndex(mlir::Value tensor, const Index &position, Interval range);
   /// The start of a gather's or a scatter's window along one operand dimension,
   /// for the `batch` coordinates of the indices.
@@ -60,18 +80,21 @@ public:
 
 private:
   Values compute(mlir::Value tensor, llvm::ArrayRef<Index> positions);
+  mlir::Value pickLane(mlir::ValueRange vector, const Index &position);
   mlir::Value emitIota(IotaOp iota, const Index &position);
-  Values emitPad(PadOp pad, llvm::ArrayRef<Index> positions);
-  Values emitConcatenate(ConcatenateOp concatenate, mlir::ValueRange inputs,
-                         int64_t start, llvm::ArrayRef<Index> positions);
+  Values emitShapeOp(mlir::Operation *op, llvm::ArrayRef<Index> positions);
+  Values emitOperands(llvm::MutableArrayRef<mlir::OpOperand> operands,
+                      int64_t start, const llvm::SmallBitVector &wanted,
+                      llvm::ArrayRef<Index> positions, mlir::ValueRange others);
+  Source locatePadded(PadOp pad, const Index &position);
+  Source locatePart(mlir::Value part, mlir::Value whole,
+                    llvm::ArrayRef<Index> starts, const Index &position);
   Index locateGathered(GatherOp gather, const Index &position);
-  Values emitUpdated(DynamicUpdateSliceOp update,
-                     llvm::ArrayRef<Index> positions);
 
   ThreadBuilder &builder;
   WorkOp work;
   llvm::DenseMap<mlir::Value, std::map<Index, mlir::Value>> known;
-  llvm::DenseMap<mlir::Value, mlir::Value> everywhere;
+  llvm::DenseMap<mlir::Value, Values> everywhere;
 };
 
 } // namespace accy

@@ -103,9 +103,8 @@ void accy::generate(Kernel &kernel, const FfnShape &shape) {
   for (const Product &product : shape.ffn.expansions)
     upWeights.push_back(getWeights(expansions.emplace_back(
         kernel, product, Point{schedule.tileM, kFfnSliceWidth})));
-  Multiplier contraction(
-      kernel, last,
-      {schedule.tileM, llvm::divideCeilSigned<int64_t>(last.columns, 32) * 32});
+  Multiplier contraction(kernel, last,
+                         {schedule.tileM, roundUp(last.columns, 32)});
   Value downWeights = getWeights(contraction);
 
   const Multiplier &first = expansions[0];

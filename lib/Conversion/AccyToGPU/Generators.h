@@ -23,6 +23,12 @@ struct Kernel {
   Target target;
 };
 
+/// `length` neighbouring indices.
+inline Indices getRun(const Index &first, int64_t length) {
+  return llvm::map_to_vector(llvm::seq(length),
+                             [&](int64_t lane) { return first + lane; });
+}
+
 void generate(Kernel &kernel, const ElementwiseShape &shape);
 void generate(Kernel &kernel, const TransposeShape &shape);
 void generate(Kernel &kernel, const ReductionShape &shape);

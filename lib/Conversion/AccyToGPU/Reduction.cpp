@@ -43,16 +43,9 @@ static void generateSection(Kernel &kernel, const ReductionShape &shape,
                             const SectionPlan &plan, const Index &block) {
   ThreadBuilder &builder = kernel.builder;
   IndexSpace &space = builder.space;
-  int64_t perBlock = kernel.schedule.threads / plan.lanes;
-  Indices place = space.delinearize(
-      builder.getThread(), section.columns
-                               ? ArrayRef<int64_t>{plan.lanes, perBlock}
-                               : ArrayRef<int64_t>{perBlock, plan.lanes});
-  Index lane = place[section.columns ? 0 : 1];
-  Index group = block * perBlock + place[section.columns ? 1 : 0];
-  Value exists = builder.isLess(group, plan.groups);
-  Indices parts = space.delinearize(builder.confine(group, plan.groups),
-                                    {plan.chunks, plan.groups / plan.chunks});
+  Team team(kernel, block, plan.lanes, plan.groups, section.columns);
+  Indices parts =
+      space.delinearize(team.group, {plan.chunks, plan.groups / plan.chunks});
   // Chunks that atomics combine have one result between them.
   Index chunk = parts[0], ownChunk = section.chunks > 1 ? chunk : 0;
   auto positions =
@@ -64,11 +57,11 @@ static void generateSection(Kernel &kernel, const ReductionShape &shape,
   int64_t whole = section.length - plan.tail;
   Index begin = chunk * plan.chunkSize;
   accumulate(kernel, accumulators,
-             {lane, begin, plan.lanes, plan.along, kernel.schedule.unroll,
+             {team.lane, begin, plan.lanes, plan.along, kernel.schedule.unroll,
               std::min(plan.chunkSize, whole), whole},
-             section.columns ? perBlock : 1);
+             team.stride);
 
-  builder.ifThen(builder.both(exists, builder.isLess(lane, 1)), [&] {
+  builder.ifThen(builder.both(team.exists, builder.isLess(team.lane, 1)), [&] {
     for (Accumulator &accumulator : accumulators) {
       for (int64_t rest = whole; rest < section.length; ++rest)
         accumulator.fold(kernel, Index(rest),

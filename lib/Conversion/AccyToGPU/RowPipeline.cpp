@@ -4,6 +4,9 @@
 // and the emitter hands back the registers that hold them. A longer row is read
 // again in each pass.
 //
+// The rows may be any dimensions of the tensors. As in a plain reduction, the
+// lanes of a column are far apart, and each takes a vector of columns.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Combiner.h"
@@ -13,16 +16,15 @@ using namespace mlir;
 void accy::generate(Kernel &kernel, const RowShape &shape) {
   ThreadBuilder &builder = kernel.builder;
   const Schedule &schedule = kernel.schedule;
-  int64_t perBlock = schedule.threads / schedule.lanes;
-  Indices place = builder.space.delinearize(builder.getThread(),
-                                            {perBlock, schedule.lanes});
-  Index wanted = builder.getBlock() * perBlock + place[0];
-  Index row = builder.confine(wanted, shape.rows);
-  Value exists = builder.isLess(wanted, shape.rows);
-  Walk walk{place[1],        0,
-            schedule.lanes,  schedule.vector,
-            schedule.unroll, shape.length,
-            shape.length};
+  const LineLayout &layout = shape.layout;
+  int64_t across = shape.runsAcross ? schedule.vector : 1,
+          along = shape.runsAlong ? schedule.vector : 1;
+  Team team(kernel, builder.getBlock(), schedule.lanes, layout.count / across,
+            shape.runsAcross);
+  Indices rows = getRun(team.group * across, across);
+  Walk walk{
+      team.lane,    0, schedule.lanes, along, schedule.unroll, layout.length,
+      layout.length};
   // A row is held only if every pass gives each lane the same elements.
   for (ReduceOp reduce : kernel.work.getBody().getOps<ReduceOp>())
     walk.inRuns |= walk.countSteps() == 1 && !getIdentity(reduce.getBody());
@@ -30,29 +32,41 @@ void accy::generate(Kernel &kernel, const RowShape &shape) {
   for (ArrayRef<ReduceOp> level : shape.levels) {
     SmallVector<Accumulator, 0> accumulators;
     for (ReduceOp reduce : level)
-      accumulators.emplace_back(kernel, reduce).lines = {row};
-    accumulate(kernel, accumulators, walk, 1);
-    for (const Accumulator &accumulator : accumulators)
-      for (auto [result, value] : llvm::zip(accumulator.shape.op->getResults(),
-                                            accumulator.finish(kernel, 0)))
-        kernel.elements.bindEverywhere(result, value);
+      accumulators.emplace_back(kernel, reduce).lines = rows;
+    accumulate(kernel, accumulators, walk, team.stride);
+    for (const Accumulator &accumulator : accumulators) {
+      auto totals =
+          llvm::map_to_vector(llvm::seq(rows.size()), [&](size_t row) {
+            return accumulator.finish(kernel, row);
+          });
+      for (OpResult result : accumulator.shape.op->getResults())
+        kernel.elements.bindEverywhere(
+            result, llvm::map_to_vector(totals, [&](const Values &total) {
+              return total[result.getResultNumber()];
+            }));
+    }
   }
 
   SmallVector<size_t> perRow, perElement;
   for (auto [number, output] : llvm::enumerate(kernel.work.getYieldedValues()))
-    (countElements(output) == shape.rows ? perRow : perElement)
+    (countElements(output) == layout.count ? perRow : perElement)
         .push_back(number);
   if (!perRow.empty())
     kernel.elements.emitOutputs(
-        perRow, row, builder.both(exists, builder.isLess(walk.lane, 1)));
+        perRow, rows,
+        Values(across,
+               builder.both(team.exists, builder.isLess(team.lane, 1))));
   if (perElement.empty())
     return;
   builder.forEach(0, walk.countSteps(), {}, [&](const Index &step, ValueRange) {
-    auto [positions, conditions] = walk.locate(builder, step);
-    for (auto [position, condition] : llvm::zip_equal(positions, conditions)) {
-      position =
-          builder.space.linearize({row, position}, {shape.rows, shape.length});
-      condition = builder.both(exists, condition);
+    auto [places, wanted] = walk.locate(builder, step);
+    Indices positions;
+    Values conditions;
+    for (auto [place, isWanted] : llvm::zip_equal(places, wanted)) {
+      for (const Index &row : rows) {
+        positions.push_back(layout.getPosition(builder.space, row, place));
+        conditions.push_back(builder.both(team.exists, isWanted));
+      }
     }
     kernel.elements.emitOutputs(perElement, positions, conditions);
     return Values();

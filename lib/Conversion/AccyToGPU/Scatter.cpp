@@ -101,11 +101,6 @@ static void updateAtomically(Kernel &kernel, ScatterOp scatter,
   memref::AtomicYieldOp::create(builder, elements.toStored(combined, buffer));
 }
 
-static Indices getRun(const Index &first, int64_t length) {
-  return llvm::map_to_vector(llvm::seq(length),
-                             [&](int64_t lane) { return first + lane; });
-}
-
 /// The schedule's vectors lie wholly inside the operand or wholly outside.
 static void emitScatter(Kernel &kernel, ScatterOp scatter,
                         ArrayRef<Index> positions, ArrayRef<Values> updates) {
@@ -133,6 +128,64 @@ static void emitScatter(Kernel &kernel, ScatterOp scatter,
   });
 }
 
+/// The exchange hands each update the one that was at the front before it.
+static void emitLink(Kernel &kernel, LinkUpdatesOp link, const Index &update) {
+  ThreadBuilder &builder = kernel.builder;
+  int64_t elements = countElements(link) - countElements(link.getTargets());
+  Index target =
+      kernel.elements.emitIndex(link.getTargets(), update, {-1, elements});
+  builder.ifThen(builder.isWithin(target, elements), [&] {
+    Value links = kernel.elements.getOutputBuffer(0);
+    Value number = arith::IndexCastOp::create(
+        builder, getElementTypeOrSelf(links), builder.materialize(update));
+    Value next = memref::AtomicRMWOp::create(
+        builder, arith::AtomicRMWKind::assign, number, links,
+        builder.materialize(builder.confine(target, elements)));
+    builder.store(links, update + elements, next);
+  });
+}
+
+/// An element whose list is empty is neither read nor written.
+static void emitFold(Kernel &kernel, FoldUpdatesOp fold,
+                     const Index &position) {
+  ThreadBuilder &builder = kernel.builder;
+  ElementEmitter &elements = kernel.elements;
+  int64_t updates = countElements(fold.getUpdates()[0]);
+  Value first = elements.emit(fold.getLinks(), position)[0];
+  auto number = [&](int64_t value) {
+    return builder.getConstant(builder.getIntegerAttr(first.getType(), value));
+  };
+  auto isUpdate = [&](Value link) -> Value {
+    return arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, link,
+                                 number(updates));
+  };
+  auto emitEach = [&](ValueRange tensors, const Index &at) {
+    return llvm::map_to_vector(
+        tensors, [&](Value tensor) { return elements.emit(tensor, at)[0]; });
+  };
+  // The loop carries the elements so far, the next update and the trips made.
+  auto apply = [&](Values state) {
+    Value trips =
+        arith::AddIOp::create(builder, state.pop_back_val(), number(1));
+    Index update = elements.toIndex(state.pop_back_val(), /*isUnsigned=*/false,
+                                    {0, updates - 1});
+    Value next = elements.emit(fold.getLinks(),
+                               update + countElements(fold.getResult(0)))[0];
+    state.append(emitEach(fold.getUpdates(), update));
+    state = buildScalarRegion(builder, fold.getBody(), state);
+    state.append({next, trips});
+    Value hasNext = isUpdate(next);
+    return std::pair(builder.both(hasNext, isUpdate(trips)), state);
+  };
+  builder.ifThen(isUpdate(first), [&] {
+    Values state = emitEach(fold.getInputs(), position);
+    state.append({first, number(0)});
+    state = builder.doWhile(state, apply);
+    for (size_t output = 0; output < fold.getNumResults(); ++output)
+      elements.store(output, position, state[output], builder.getBool(true));
+  });
+}
+
 void accy::generate(Kernel &kernel, const UpdateShape &shape) {
   ThreadBuilder &builder = kernel.builder;
   int64_t vector = kernel.schedule.vector,
@@ -142,6 +195,10 @@ void accy::generate(Kernel &kernel, const UpdateShape &shape) {
   builder.ifThen(builder.isLess(thread, vectors), [&] {
     Indices positions =
         getRun(builder.confine(thread, vectors) * vector, vector);
+    if (auto link = dyn_cast<LinkUpdatesOp>(shape.op))
+      return emitLink(kernel, link, positions[0]);
+    if (auto fold = dyn_cast<FoldUpdatesOp>(shape.op))
+      return emitFold(kernel, fold, positions[0]);
     auto updates = llvm::map_to_vector(shape.updates, [&](Value update) {
       return kernel.elements.emit(update, positions);
     });

@@ -2,6 +2,7 @@
 
 #include "LoopBuilder.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -143,6 +144,65 @@ static Values lower(LoopBuilder &b, ScatterOp op, ValueRange operands) {
                 operands.take_front(count), step);
 }
 
+static Values lower(LoopBuilder &b, LinkUpdatesOp op, ValueRange operands) {
+  RankedTensorType type = op.getType(), targets = op.getTargets().getType();
+  int64_t elements = type.getNumElements() - targets.getNumElements();
+  auto step = [&](Value update, ValueRange links) {
+    Value target =
+        b.extractIndex(operands[1], b.delinearize(update, targets.getShape()),
+                       targets, -1, elements);
+    auto push = [&] {
+      Values linked = b.insertEach(b.extract(links[0], target), links,
+                                   b.apply(b.dim(0) + elements, update));
+      return b.insertEach(
+          b.make<arith::IndexCastOp>(type.getElementType(), update), linked,
+          target);
+    };
+    return b.when(b.isBelow(target, elements), push, links);
+  };
+  return b.loop(b.index(0), b.index(targets.getNumElements()), operands[0],
+                step);
+}
+
+static Values lower(LoopBuilder &b, FoldUpdatesOp op, ValueRange operands) {
+  size_t count = op.getNumResults();
+  RankedTensorType input = getTensorType(operands[0]);
+  RankedTensorType update = getTensorType(operands.back());
+  int64_t updates = update.getNumElements();
+  auto follow = [&](Value link) {
+    return b.extractIndex(operands[count], link, op.getLinks().getType(), -1,
+                          updates);
+  };
+  return b.generate(op.getResultTypes(), [&](const Values &index) {
+    Value position = b.index(0);
+    for (auto [i, size] : llvm::zip_equal(index, input.getShape()))
+      position = b.apply(b.dim(0) * size + b.dim(1), {position, i});
+    // The elements so far, then the next update and the trips left.
+    Values initial = b.extractEach(operands.take_front(count), index);
+    initial.append({follow(position), b.index(updates)});
+    auto goOn = [&](OpBuilder &, Location, ValueRange state) {
+      Value trip = b.apply(b.dim(0) - 1, state.back());
+      scf::ConditionOp::create(
+          b.builder, b.loc,
+          b.all({b.isBelow(state[count], updates), b.isBelow(trip, updates)}),
+          state);
+    };
+    auto step = [&](OpBuilder &, Location, ValueRange state) {
+      Values next = combine(
+          b, op, state.take_front(count),
+          b.extractEach(operands.take_back(count),
+                        b.delinearize(state[count], update.getShape())));
+      next.append(
+          {follow(b.apply(b.dim(0) + input.getNumElements(), state[count])),
+           b.apply(b.dim(0) - 1, state.back())});
+      scf::YieldOp::create(b.builder, b.loc, next);
+    };
+    auto loop = scf::WhileOp::create(
+        b.builder, b.loc, TypeRange(ValueRange(initial)), initial, goOn, step);
+    return Values(loop.getResults().take_front(count));
+  });
+}
+
 static Value multiplyAdd(LoopBuilder &b, Value lhs, Value rhs, Value sum) {
   if (isa<FloatType>(sum.getType()))
     return b.make<arith::AddFOp>(sum, b.make<arith::MulFOp>(lhs, rhs));
@@ -180,6 +240,7 @@ Values accy::reference::lowerCombining(LoopBuilder &b, Operation *op,
                                        ValueRange operands) {
   return TypeSwitch<Operation *, Values>(op)
       .Case<ReduceOp, ReduceChunksOp, ScanOp, ScanChunksOp, ScatterOp,
-            DotGeneralOp>([&](auto typed) { return lower(b, typed, operands); })
+            LinkUpdatesOp, FoldUpdatesOp, DotGeneralOp>(
+          [&](auto typed) { return lower(b, typed, operands); })
       .Default(Values());
 }

@@ -28,11 +28,11 @@ Value accy::buildSumInF64(OpBuilder &builder, Operation *op, unsigned index,
   OperationState state(op->getLoc(), op->getName());
   state.addTypes(getTensorType(op->getResult(index)).clone(f64));
   state.addAttributes(op->getAttrs());
-  // But for a scatter's indices, operands come in runs of one for each result.
-  auto scatter = dyn_cast<ScatterOp>(op);
+  // But for indices or links, operands come in runs of one for each result.
+  bool hasIndices = isa<ScatterOp, FoldUpdatesOp>(op);
   unsigned position = 0;
   for (OpOperand &operand : op->getOpOperands()) {
-    if (scatter && &operand == &scatter.getScatterIndicesMutable()) {
+    if (hasIndices && operand.getOperandNumber() == op->getNumResults()) {
       state.addOperands(operand.get());
     } else if (position++ % op->getNumResults() == index) {
       Value wide = b.convert(operand.get(), f64);
@@ -54,7 +54,8 @@ void accy::reference::widenSums(Operation *root) {
   root->walk([&](Operation *op) {
     bool isSum =
         isa<DotGeneralOp>(op) ||
-        (isa<ReduceOp, ReduceChunksOp, ScanOp, ScanChunksOp, ScatterOp>(op) &&
+        (isa<ReduceOp, ReduceChunksOp, ScanOp, ScanChunksOp, ScatterOp,
+             FoldUpdatesOp>(op) &&
          isa_and_present<AddOp>(getSingleCombinerOp(op->getRegion(0))));
     if (!isSum)
       return;

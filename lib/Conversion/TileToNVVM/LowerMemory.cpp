@@ -13,7 +13,6 @@ using namespace accy::tile;
 
 /// A larger operand is loaded a fragment at a time, as its mma needs it.
 static constexpr int64_t kMostEagerRegisters = 16;
-static constexpr int64_t kCacheLineBytes = 128;
 
 Value TileLowering::isInside(const Place &place, Point shape) {
   Value row = builder.isWithin(place.row, shape.row);

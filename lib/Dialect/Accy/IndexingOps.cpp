@@ -171,3 +171,49 @@ LogicalResult ScatterOp::inferReturnTypes(MLIRContext *,
       check.fitsIn("the update window", getSizes(update, windowDims),
                    getSizes(windows.operand, windows.getKeptDims())));
 }
+
+static bool checkLinks(const Constraints &check, Value links, int64_t elements,
+                       int64_t updates) {
+  RankedTensorType type = getTensorType(links);
+  Type link = type.getElementType();
+  return check.require(elements > 0 && updates > 0,
+                       "must have an element and an update") &&
+         check.require(type.getRank() == 1 &&
+                           type.getDimSize(0) == elements + updates,
+                       "links must be a vector, with one for each element and "
+                       "each update") &&
+         check.require(
+             link.isSignlessInteger(64) ||
+                 (link.isSignlessInteger(32) && llvm::isInt<32>(updates)),
+             "links must be i64, or i32 if that numbers the updates");
+}
+
+LogicalResult LinkUpdatesOp::inferReturnTypes(MLIRContext *,
+                                              std::optional<Location> loc,
+                                              Adaptor op,
+                                              SmallVectorImpl<Type> &types) {
+  RankedTensorType links = getTensorType(op.getLinks());
+  int64_t updates = getTensorType(op.getTargets()).getNumElements();
+  types.push_back(links);
+  return success(checkLinks(Constraints(loc, getOperationName()), op.getLinks(),
+                            links.getNumElements() - updates, updates));
+}
+
+LogicalResult FoldUpdatesOp::inferReturnTypes(MLIRContext *,
+                                              std::optional<Location> loc,
+                                              Adaptor op,
+                                              SmallVectorImpl<Type> &types) {
+  Constraints check(loc, getOperationName());
+  if (!check.require(op.getOperands().size() % 2 == 1,
+                     "must have one update for each input") ||
+      !check.shareShape("inputs", op.getInputs()))
+    return failure();
+  RankedTensorType update = getTensorType(op.getUpdates().front());
+  llvm::append_range(types, op.getInputs().getTypes());
+  return success(
+      check.matchInputs("updates", op.getUpdates(), op.getInputs(),
+                        update.getShape()) &&
+      checkLinks(check, op.getLinks(),
+                 getTensorType(op.getInputs().front()).getNumElements(),
+                 update.getNumElements()));
+}

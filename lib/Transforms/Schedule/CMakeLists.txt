@@ -5,6 +5,7 @@ accy_add_mlir_library(AccySchedule
   GroupHeroes.cpp
   GroupProducers.cpp
   LateDivision.cpp
+  LinkScatters.cpp
   NarrowDots.cpp
   PackScatters.cpp
   Prepare.cpp

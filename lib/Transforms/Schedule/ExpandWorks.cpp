@@ -193,8 +193,7 @@ void Expander::expandDot(DotGeneralOp dot) {
   DotTypes types = DotTypes::choose(product, target.gpu, target.fastMath);
   // Integer sums wrap alike in any grouping, so they keep their own type.
   Type sums = result.isInteger() ? result : types.sums;
-  int64_t padded =
-      llvm::divideCeilSigned(product.depth, schedule.splits) * schedule.splits;
+  int64_t padded = roundUp(product.depth, schedule.splits);
   Value left = splitOperand(product.left, product.leftSide, padded);
   Value right = splitOperand(product.right, product.rightSide, padded);
   Value parts = launch(WorkKind::DotGeneral,

@@ -78,7 +78,7 @@ struct Group {
 
   /// Set once the group works on rows: all their elements, and one for each.
   Domain *elements = nullptr;
-  int64_t rows = 0;
+  LineLayout rows;
   /// Whether it needs more than one result of a reduction for each row.
   bool revisitsRows = false;
   size_t reductions = 0;
@@ -92,7 +92,7 @@ bool hasRoom(const Group &group, mlir::Operation *op);
 Group &findEarliestGroup(llvm::ArrayRef<Access> reads);
 Accesses filterByGroup(llvm::ArrayRef<Access> reads, const Group &group);
 /// Whether the rows are too few and too long for one block each.
-bool isLongLoneRow(const Lines &lines, const Gpu &gpu);
+bool isLongLoneRow(const LineLayout &rows, const Gpu &gpu);
 
 class Fusion {
 public:
@@ -138,8 +138,8 @@ private:
   void visitProducer(mlir::Operation *op);
 
   // GroupHeroes.cpp
-  bool isRowAccess(const Access &access, int64_t rows, int64_t length);
-  void holdRows(Group &group, int64_t rows, int64_t length);
+  bool isRowAccess(const Access &access, const LineLayout &rows);
+  void holdRows(Group &group, const LineLayout &rows);
   llvm::StringRef attachReduce(ReduceOp reduce, llvm::ArrayRef<Access> reads,
                                bool isStored);
   llvm::StringRef attachScan(ScanOp scan, llvm::ArrayRef<Access> reads);
@@ -147,7 +147,7 @@ private:
                          bool isStored);
   bool joinSibling(ReduceOp reduce, llvm::ArrayRef<Access> reads);
   void visitHero(mlir::Operation *op);
-  void visitUpdate(mlir::Operation *op, mlir::ValueRange destinations);
+  void visitUpdate(mlir::Operation *op);
 
   mlir::func::FuncOp function;
   Target target;
@@ -169,9 +169,13 @@ private:
 /// Turns slices of a dot's result into dots of slices, where that saves work.
 void narrowDots(mlir::func::FuncOp function, DecisionLog &log);
 
-/// Makes one operand of those that a scatter must update together, if they fit
-/// one atomic.
-void packScatter(ScatterOp scatter);
+/// Makes one operand of those that a scatter must update together. Fails if
+/// they do not fit one atomic.
+mlir::LogicalResult packScatter(ScatterOp scatter);
+
+/// Gathers a scatter's updates in a list for each element, which one thread
+/// then applies.
+void linkScatter(ScatterOp scatter);
 
 /// Turns (e V) / sum(e) into (e / sum(e)) V, if the dot then `fuses`.
 void moveLateDivision(DotGeneralOp dot,

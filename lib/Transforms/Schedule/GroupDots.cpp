@@ -267,19 +267,18 @@ LogicalResult Fusion::groupDots(Mode ffnMode, Mode attentionMode) {
     Group &group = groupWithEpilogue(WorkKind::Ffn, ffn.contraction, ffn.inner);
     // A block computes its rows of the input once, and can hold them for a
     // norm.
-    int64_t width = ffn.expansions[0].depth;
-    group.rows = ffn.contraction.rows;
-    group.elements = addDomain(group, Domain::Other, group.rows * width);
-    Indices place =
-        space.delinearize(group.elements->position, {group.rows, width});
+    int64_t rows = ffn.contraction.rows, width = ffn.expansions[0].depth;
+    group.rows = LineLayout::getRows(rows, width);
+    group.elements = addDomain(group, Domain::Other, rows * width);
+    Indices place = space.delinearize(group.elements->position, {rows, width});
     for (const Product &expansion : ffn.expansions) {
       addAccess(expansion.left,
                 {group.elements,
                  expansion.getLeft(space, 0, place[0], place[1]).position,
                  static_cast<double>(group.elements->size)});
-      readOperand(group, expansion.right, group.rows);
+      readOperand(group, expansion.right, rows);
     }
-    readOperand(group, ffn.contraction.right, group.rows);
+    readOperand(group, ffn.contraction.right, rows);
   }
   for (DotGeneralOp dot : plain) {
     Product product(dot);

@@ -9,41 +9,51 @@ using namespace accy;
 
 /// A longer row is too slow for one block, unless all blocks have one.
 static constexpr int64_t kLongestLoneRow = 65535;
+/// The columns of 32-bit elements in a sector, and in a cache line.
+static constexpr int64_t kSectorColumns = kSectorBytes / 4,
+                         kCacheLineColumns = kCacheLineBytes / 4;
 /// How far up a reduction looks for the tensor that it shares with another.
 static constexpr int kMostStepsToSource = 16;
 
 static constexpr StringLiteral kAcrossBlocks =
     "its readers would depend on what other blocks compute";
 
-bool accy::isLongLoneRow(const Lines &lines, const Gpu &gpu) {
-  return lines.length > kLongestLoneRow &&
-         2 * lines.count < gpu.multiprocessors;
+/// A block takes at least a sector of columns, and should take a cache line of
+/// those that it reads from memory in each pass.
+bool accy::isLongLoneRow(const LineLayout &rows, const Gpu &gpu) {
+  int64_t inner = rows.getInner();
+  return rows.length * std::min(inner, kSectorColumns) > kLongestLoneRow &&
+         2 * rows.count <
+             gpu.multiprocessors * std::min(inner, kCacheLineColumns);
 }
 
-static bool canHoldRows(const Group &group, int64_t rows, int64_t length) {
+static bool canHoldRows(const Group &group, const LineLayout &rows) {
   if (group.elements)
-    return group.rows == rows && group.elements->size == rows * length;
+    return group.rows == rows;
   return group.kind == WorkKind::Elementwise && group.output &&
-         (group.output->size == rows || group.output->size == rows * length);
+         (group.output->size == rows.count ||
+          group.output->size == rows.countElements());
 }
 
-void Fusion::holdRows(Group &group, int64_t rows, int64_t length) {
+void Fusion::holdRows(Group &group, const LineLayout &rows) {
   if (group.elements)
     return;
   group.kind = WorkKind::RowPipeline;
   group.rows = rows;
-  group.elements = group.output->size == rows
-                       ? addDomain(group, Domain::Other, rows * length)
+  group.elements = group.output->size == rows.count
+                       ? addDomain(group, Domain::Other, rows.countElements())
                        : group.output;
 }
 
 /// Whether each element of the domain reads the one value of its own row.
-bool Fusion::isRowAccess(const Access &access, int64_t rows, int64_t length) {
+bool Fusion::isRowAccess(const Access &access, const LineLayout &rows) {
   Domain *domain = access.domain;
   Group &group = *domain->group;
-  return access.isExact && canHoldRows(group, rows, length) &&
+  return access.isExact && canHoldRows(group, rows) &&
          (domain == group.output || domain == group.elements) &&
-         access.index == space.floorDiv(domain->position, domain->size / rows);
+         access.index == (domain->size == rows.count
+                              ? domain->position
+                              : rows.getLine(space, domain->position));
 }
 
 /// The tensor that the lines are mostly computed from.
@@ -78,14 +88,13 @@ StringRef Fusion::attachReduce(ReduceOp reduce, ArrayRef<Access> reads,
        group.reductions + results > kMostReductionsOfWork))
     return "its reader's kernel is at its limit of reductions";
   Domain *inputs = nullptr;
-  if (lines.areRows() && !isLongLoneRow(lines, target.gpu) &&
-      llvm::all_of(reads,
-                   [&](const Access &read) {
-                     return isRowAccess(read, lines.count, lines.length);
-                   }) &&
+  if (!isLongLoneRow(lines, target.gpu) &&
+      llvm::all_of(
+          reads,
+          [&](const Access &read) { return isRowAccess(read, lines); }) &&
       (group.kind != WorkKind::Ffn ||
        (!isStored && getIdentity(reduce.getBody())))) {
-    holdRows(group, lines.count, lines.length);
+    holdRows(group, lines);
     inputs = group.elements;
     group.revisitsRows |=
         inputs == group.output || llvm::any_of(reads, [&](const Access &read) {
@@ -97,20 +106,23 @@ StringRef Fusion::attachReduce(ReduceOp reduce, ArrayRef<Access> reads,
       return read.domain == first.domain && read.index == first.index &&
              read.isExact;
     };
+    // A group that has only held its columns in case gives that up.
     bool takesReductions = group.kind == WorkKind::Elementwise ||
-                           group.kind == WorkKind::Reduction;
+                           group.kind == WorkKind::Reduction ||
+                           (group.kind == WorkKind::RowPipeline &&
+                            !group.revisitsRows && !group.rows.areRows());
     if (!llvm::all_of(reads, isFirst) || first.domain->size != lines.count ||
         first.domain->role != Domain::Output)
       return kAcrossBlocks;
-    auto &[length, count] = group.reduced[first.domain];
+    auto [length, count] = group.reduced.lookup(first.domain);
     if (!takesReductions || (isStored && first.domain != group.output) ||
         (count > 0 && length != lines.length))
       return "its reader's kernel walks its elements in another way";
-    length = lines.length;
-    count += results;
     group.kind = WorkKind::Reduction;
-    inputs = addDomain(group, Domain::Other, lines.count * lines.length);
+    group.elements = nullptr;
+    inputs = addDomain(group, Domain::Other, lines.countElements());
   }
+  group.reduced[reads[0].domain] = {lines.length, beside + results};
   group.reductions += results;
   reducers[{findSource(lines), lines.count}] = {reduce, &group};
   for (Value input : lines.inputs)
@@ -166,7 +178,9 @@ bool Fusion::joinSibling(ReduceOp reduce, ArrayRef<Access> reads) {
     return false;
   Domain *output = host->output;
   Access own{output,
-             space.floorDiv(output->position, output->size / lines.count),
+             output->size == lines.countElements()
+                 ? lines.getLine(space, output->position)
+                 : output->position,
              static_cast<double>(lines.count)};
   if (!attach(reduce, own, /*isStored=*/true).empty())
     return false;
@@ -221,7 +235,8 @@ void Fusion::visitHero(Operation *op) {
     readAll(operand, addDomain(group, Domain::Other, countElements(operand)));
 }
 
-void Fusion::visitUpdate(Operation *op, ValueRange destinations) {
+void Fusion::visitUpdate(Operation *op) {
+  ValueRange destinations = op->getOperands().take_front(op->getNumResults());
   Group &group = addGroup(WorkKind::Scatter, op);
   group.update = op;
   group.ops.insert(op);

@@ -23,7 +23,7 @@ static constexpr double kMostMaskCost = 48;
 struct Fusion::Cone {
   double instructions = 0, bytes = 0;
   /// A reduction of rows that would come along, and one of the tensor's size.
-  std::optional<Lines> rowReduce;
+  std::optional<LineLayout> rowReduce;
   bool isReduced = false, hasIota = false;
 };
 
@@ -41,9 +41,8 @@ Fusion::Cone Fusion::summarize(Value tensor) {
         reduce && !claimedOps.contains(op)) {
       Lines lines(reduce);
       cone.isReduced |= lines.count == countElements(tensor);
-      if (!cone.rowReduce && lines.areRows() &&
-          !isLongLoneRow(lines, target.gpu))
-        cone.rowReduce = lines;
+      if (!cone.rowReduce && !isLongLoneRow(lines, target.gpu))
+        cone.rowReduce = lines.getLayout();
     }
     if (!isFusible(op) || isHero(op) || claimedOps.contains(op) ||
         (next > 0 && deadlines.contains(value))) {
@@ -122,11 +121,9 @@ StringRef Fusion::findFusionRefusal(Operation *op, Accesses &reads) {
   if (reads.size() > kMostRecomputations)
     return "it would be computed again at too many different indices";
   if (cone.rowReduce) {
-    int64_t rows = cone.rowReduce->count, length = cone.rowReduce->length;
-    bool isPerRow = countElements(result) == rows;
-    auto isOwnRow = [&](const Access &read) {
-      return isRowAccess(read, rows, length);
-    };
+    const LineLayout &rows = *cone.rowReduce;
+    bool isPerRow = countElements(result) == rows.count;
+    auto isOwnRow = [&](const Access &read) { return isRowAccess(read, rows); };
     if (isPerRow && perGroup.size() == 1 && llvm::all_of(reads, isOwnRow))
       return "";
     auto isElsewhere = [&](const Access &read) {
@@ -137,7 +134,7 @@ StringRef Fusion::findFusionRefusal(Operation *op, Accesses &reads) {
       Group &group = *read.domain->group;
       return read.domain == group.elements && group.reductions > 0;
     });
-    if (countElements(result) == rows * length && !isInside &&
+    if (countElements(result) == rows.countElements() && !isInside &&
         llvm::any_of(reads, isElsewhere))
       return "it ends a row pipeline, and is read by several kernels or a dot";
   }
@@ -190,13 +187,13 @@ bool Fusion::tryHost(Value tensor, ArrayRef<Access> reads, Group &host) {
            isIdentity(read, tensor);
   };
   if (!llvm::all_of(reads, isWhole)) {
-    std::optional<Lines> lines = summarize(tensor).rowReduce;
+    std::optional<LineLayout> lines = summarize(tensor).rowReduce;
     if (!lines || lines->count != countElements(tensor) ||
         !llvm::all_of(reads, [&](const Access &read) {
-          return isRowAccess(read, lines->count, lines->length);
+          return isRowAccess(read, *lines);
         }))
       return false;
-    holdRows(host, lines->count, lines->length);
+    holdRows(host, *lines);
   }
   host.revisitsRows |= countElements(tensor) != host.output->size;
   host.outputs.insert(tensor);
@@ -291,7 +288,7 @@ void Fusion::groupProducers() {
     return update.getOperand().hasOneUse() &&
            2 * countElements(update.getUpdate()) <= countElements(update) &&
            (isWritable || claimedOps.contains(source) ||
-            isa_and_present<ScatterOp, DynamicUpdateSliceOp, WorkOp>(source));
+            updatesOperands(source) || isa_and_present<WorkOp>(source));
   };
   for (Operation &op : llvm::reverse(function.front())) {
     if (!isFusible(&op) || claimedOps.contains(&op) ||
@@ -299,10 +296,8 @@ void Fusion::groupProducers() {
       continue;
     auto update = dyn_cast<DynamicUpdateSliceOp>(op);
     auto concatenate = dyn_cast<ConcatenateOp>(op);
-    if (auto scatter = dyn_cast<ScatterOp>(op))
-      visitUpdate(scatter, scatter.getInputs());
-    else if (update && isWorthUpdating(update))
-      visitUpdate(update, op.getOperands().take_front(1));
+    if (update ? isWorthUpdating(update) : updatesOperands(&op))
+      visitUpdate(&op);
     else if (isHero(&op))
       visitHero(&op);
     else if (!concatenate || !visitSiblingReductions(concatenate))

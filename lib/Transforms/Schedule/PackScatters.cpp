@@ -74,11 +74,10 @@ static SmallVector<Value> unpack(ImplicitLocOpBuilder &builder, Value word,
   return fields;
 }
 
-void accy::packScatter(ScatterOp scatter) {
+LogicalResult accy::packScatter(ScatterOp scatter) {
   TypeRange types = scatter.getResultTypes();
-  if (types.size() == 1 || scatter.getUniqueIndices() ||
-      llvm::sum_of(llvm::map_range(types, getBits)) > kWordBits)
-    return;
+  if (llvm::sum_of(llvm::map_range(types, getBits)) > kWordBits)
+    return failure();
   ImplicitLocOpBuilder builder(scatter.getLoc(), scatter);
   Value inputs = pack(builder, scatter.getInputs());
   Value updates = pack(builder, scatter.getUpdates());
@@ -106,4 +105,5 @@ void accy::packScatter(ScatterOp scatter) {
                           [&](Value result) { return mapping.lookup(result); });
   YieldOp::create(builder, ValueRange{pack(builder, results)});
   scatter.erase();
+  return success();
 }

@@ -103,6 +103,15 @@ static void prepareDot(DotGeneralOp dot, Target target, DecisionLog &log) {
                                      : types.sums);
 }
 
+/// Where indices may repeat, operands that a combiner mixes change together.
+static void prepareScatter(ScatterOp scatter) {
+  if (scatter.getNumResults() > 1 && !scatter.getUniqueIndices() &&
+      !llvm::is_contained(llvm::map_range(scatter.getOperands(), countElements),
+                          0) &&
+      failed(packScatter(scatter)))
+    linkScatter(scatter);
+}
+
 /// The element type before the conversion that the operand is a view of.
 static Type getTypeBeforeConversion(Value operand) {
   IndexSpace space;
@@ -255,7 +264,7 @@ void accy::prepareForFusion(func::FuncOp function, Target target,
     } else if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       prepareDot(dot, target, log);
     } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
-      packScatter(scatter);
+      prepareScatter(scatter);
     } else if (auto constant = dyn_cast<ConstantOp>(op)) {
       expandTriangle(constant);
     }

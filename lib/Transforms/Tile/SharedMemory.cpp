@@ -69,9 +69,7 @@ static LogicalResult pack(gpu::GPUFuncOp kernel, const Gpu &gpu) {
   int64_t base = reserved ? reserved.getInt() : 0, total = base;
   std::multimap<int64_t, Value> placed;
   for (auto [memory, lifetime] : lifetimes) {
-    auto align = [](int64_t offset) {
-      return llvm::divideCeilSigned(offset, kAlignment) * kAlignment;
-    };
+    auto align = [](int64_t offset) { return roundUp(offset, kAlignment); };
     int64_t offset = align(base);
     for (auto [start, other] : placed)
       if (overlap(lifetime, lifetimes[other]) &&

@@ -75,3 +75,22 @@ func.func @sums_of_another_tile(%x: !buffer, %r: !buffer) {
   }
   return
 }
+
+// -----
+
+!x = tensor<4096xi64>
+!buffer = memref<4096xi64>
+!one = tensor<i64>
+func.func @no_atomic_is_this_wide(%at: !buffer, %r: !buffer, %s: !buffer) {
+  accy.work scatter ins(%at : !buffer) outs(%r, %s : !buffer, !buffer) {
+  ^bb0(%in: !x, %first: !x, %second: !x):
+    // expected-error @below {{needs unique_indices for a scatter of several operands}}
+    %new:2 = accy.scatter %first, %second[%in] updates %in, %in inserted_window_dims = [0]
+        scatter_dims_to_operand_dims = [0] index_vector_dim = 1 : (!x, !x, !x, !x, !x) -> (!x, !x)
+        with (%a: !one, %b: !one, %c: !one, %d: !one) {
+      accy.yield %b, %c : !one, !one
+    }
+    accy.yield %new#0, %new#1 : !x, !x
+  }
+  return
+}

@@ -91,6 +91,22 @@ func.func @main(%x: tensor<4x8xf32>) {
 
 // -----
 
+func.func @main(%links: tensor<9xi8>, %targets: tensor<4xi32>) {
+  // expected-error @below {{links must be i64, or i32 if that numbers the updates}}
+  %0 = accy.link_updates %links[%targets] : tensor<9xi8>, tensor<4xi32>
+  return
+}
+
+// -----
+
+func.func @main(%x: tensor<4xf32>, %links: tensor<9xi32>) {
+  // expected-error @below {{links must be a vector, with one for each element and each update}}
+  %0 = accy.fold_updates %x[%links] updates %x : (tensor<4xf32>, tensor<9xi32>, tensor<4xf32>) -> tensor<4xf32> with add
+  return
+}
+
+// -----
+
 func.func @main(%x: tensor<4xf32>, %y: memref<4xf32>) {
   // expected-error @below {{all tensors or all memrefs}}
   accy.work elementwise ins(%x : tensor<4xf32>) outs(%y : memref<4xf32>) {

@@ -25,6 +25,16 @@ func.func @transpose(%x: !x) -> tensor<96x64xf32> {
   return %r : tensor<96x64xf32>
 }
 
+// RUN: accy-check %s --target=sm_80 --entry=joined_transpose --no-bank-conflicts
+// CHECK-LABEL: @joined_transpose
+// CHECK: accy.work transpose
+func.func @joined_transpose(%x: !x, %y: tensor<96x64xf32>) -> tensor<96x128xf32> {
+  %turned = accy.transpose %x dims = [1, 0] : !x -> tensor<96x64xf32>
+  %r = accy.concatenate %y, %turned dim = 1
+      : tensor<96x64xf32>, tensor<96x64xf32> -> tensor<96x128xf32>
+  return %r : tensor<96x128xf32>
+}
+
 // RUN: accy-check %s --target=sm_80 --entry=siblings --whole-numbers
 // CHECK-LABEL: @siblings
 // CHECK: accy.work reduction
@@ -47,6 +57,17 @@ func.func @rows(%x: !x) -> !x {
   %sum = accy.reduce %power init %zero dims = [1] : !x -> !rows with add
   %wide = accy.broadcast_in_dim %sum dims = [0] : !rows -> !x
   %r = accy.div %power, %wide : !x
+  return %r : !x
+}
+
+// RUN: accy-check %s --target=sm_80 --entry=columns --no-bank-conflicts
+// CHECK-LABEL: @columns
+// CHECK: accy.work row_pipeline
+func.func @columns(%x: !x) -> !x {
+  %zero = accy.constant dense<0.0> : tensor<f32>
+  %sum = accy.reduce %x init %zero dims = [0] : !x -> tensor<96xf32> with add
+  %wide = accy.broadcast_in_dim %sum dims = [1] : tensor<96xf32> -> !x
+  %r = accy.sub %x, %wide : !x
   return %r : !x
 }
 

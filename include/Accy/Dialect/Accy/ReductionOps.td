@@ -15,7 +15,7 @@ class Accy_CombiningOp<string mnemonic, list<Trait> traits = []>
 def Accy_YieldOp : Accy_Op<"yield", [
     Pure, ReturnLike, Terminator,
     ParentOneOf<["ReduceOp", "ScanOp", "ScatterOp", "ReduceChunksOp",
-                 "ScanChunksOp", "WorkOp"]>]> {
+                 "ScanChunksOp", "FoldUpdatesOp", "WorkOp"]>]> {
   let summary = "Gives the results of a combiner or a work";
   let description = [{
     ```mlir

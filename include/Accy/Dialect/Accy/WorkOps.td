@@ -106,6 +106,48 @@ def Accy_ScanChunksOp
   }];
 }
 
+def Accy_LinkUpdatesOp : Accy_InferredOp<"link_updates"> {
+  let summary = "The first stage of a scatter that no atomic can apply";
+  let description = [{
+    Keeps a list of updates for each of `n` elements. `links` holds the first
+    update of each list, and then the next one after each update. A number that
+    is no update's ends a list. In any order, each update whose target is in
+    [0, `n`) goes to the front of that list.
+
+    ```mlir
+    %r = accy.link_updates %ends[%targets] : tensor<105xi32>, tensor<5xi64>
+    ```
+  }];
+  let arguments = (ins Accy_IntegerTensor:$links, Accy_IntegerTensor:$targets);
+  let results = (outs Accy_IntegerTensor:$result);
+  let assemblyFormat = [{
+    $links `[` $targets `]` attr-dict `:` type($links) `,` type($targets)
+  }];
+}
+
+def Accy_FoldUpdatesOp
+    : Accy_CombiningOp<"fold_updates", [SameVariadicOperandSize]> {
+  let summary = "The last stage of a scatter that no atomic can apply";
+  let description = [{
+    Combines each element with the updates on its list, as `accy.link_updates`
+    gives them. Elements and updates are numbered in row-major order. A list
+    that loops is cut at the number of updates.
+
+    ```mlir
+    %r = accy.fold_updates %x[%links] updates %new
+        : (tensor<100xf32>, tensor<105xi32>, tensor<5xf32>) -> tensor<100xf32>
+        with add
+    ```
+  }];
+  let arguments = (ins Variadic<Accy_Tensor>:$inputs, Accy_IntegerTensor:$links,
+                       Variadic<Accy_Tensor>:$updates);
+  let assemblyFormat = [{
+    $inputs `[` $links `]` `updates` $updates attr-dict
+    `:` functional-type(operands, $results)
+    custom<Combiner>($body, ref(type($results)))
+  }];
+}
+
 def Accy_StorageOp : Accy_Op<"storage", [Pure]> {
   let summary = "The bytes of a buffer, as a kernel takes them";
   let description = [{
