@@ -19,9 +19,10 @@ SectionPlan::SectionPlan(const ReductionShape::Section &section,
     chunkSize = getSplitSize(section.length, schedule.splits);
     chunks = divideCeilSigned(section.length, chunkSize);
   }
-  if (section.columns) {
-    across = std::gcd(std::min<int64_t>(schedule.vector, 8), lines);
-  } else {
+  if (section.grain.across)
+    across =
+        std::gcd(std::min<int64_t>(schedule.vector, 8), lines / section.stride);
+  if (section.grain.along) {
     // A sole line starts aligned, whatever its length.
     if (lines == 1 && section.length >= kWarpSize * schedule.vector)
       tail = section.length % schedule.vector;
@@ -64,7 +65,7 @@ struct Describer {
     description.blocks = 0;
     for (const ReductionShape::Section &section : shape.sections) {
       description.blocks += SectionPlan(section, schedule).blocks;
-      description.sizes.append({{section.columns ? "columns" : "rows",
+      description.sizes.append({{section.grain.across ? "columns" : "rows",
                                  section.size / section.chunks},
                                 {"length", section.length}});
     }
@@ -72,17 +73,18 @@ struct Describer {
   }
   void operator()(const RowShape &shape) {
     const LineLayout &layout = shape.layout;
-    description.sizes = {{shape.runsAcross ? "columns" : "rows", layout.count},
-                         {"length", layout.length}};
-    cover(layout.count / (shape.runsAcross ? schedule.vector : 1) *
+    description.sizes = {
+        {shape.grain.across ? "columns" : "rows", layout.count},
+        {"length", layout.length}};
+    cover(layout.count / (shape.grain.across ? schedule.vector : 1) *
           schedule.lanes);
     planReduction(false);
   }
   void operator()(const ScanShape &shape) {
     const Lines &lines = shape.lines;
     description.sizes = {{"lines", lines.count}, {"length", lines.length}};
-    cover(lines.count / (shape.inner > 1 ? schedule.vector : 1) * lines.chunks *
-          schedule.lanes);
+    cover(lines.count / (shape.grain.across ? schedule.vector : 1) *
+          lines.chunks * schedule.lanes);
     planReduction(lines.chunks > 1);
   }
   void operator()(const UpdateShape &shape) {

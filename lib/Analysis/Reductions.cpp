@@ -2,6 +2,8 @@
 
 #include "Accy/Analysis/Reductions.h"
 
+#include "Accy/Analysis/Transposes.h"
+
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -34,12 +36,54 @@ Index LineLayout::getPosition(IndexSpace &space, Index line,
   return space.linearize(coordinates, llvm::to_vector(llvm::reverse(runs)));
 }
 
-Index LineLayout::getLine(IndexSpace &space, const Index &position) const {
+/// Joins the coordinates in every second run, from run `first` on.
+static Index joinRuns(IndexSpace &space, const Index &position,
+                      ArrayRef<int64_t> runs, size_t first) {
   auto sizes = llvm::to_vector(llvm::reverse(runs));
   Indices coordinates = space.delinearize(position, sizes);
-  for (size_t along = sizes.size() % 2; along < sizes.size(); along += 2)
-    std::tie(coordinates[along], sizes[along]) = std::pair(0, 1);
+  for (size_t other = (sizes.size() + first) % 2; other < sizes.size();
+       other += 2)
+    std::tie(coordinates[other], sizes[other]) = std::pair(0, 1);
   return space.linearize(coordinates, sizes);
+}
+
+Index LineLayout::getLine(IndexSpace &space, const Index &position) const {
+  return joinRuns(space, position, runs, 0);
+}
+
+Index LineLayout::getPlace(IndexSpace &space, const Index &position) const {
+  return joinRuns(space, position, runs, 1);
+}
+
+std::optional<LineLayout> LineLayout::match(IndexSpace &space,
+                                            const Index &position,
+                                            const Index &line) const {
+  if (getLine(space, position) == line)
+    return *this;
+  // Positions and lines count up together until the second place of line 0.
+  auto seen = llvm::seq(count);
+  int64_t inner =
+      llvm::partition_point(seen,
+                            [&](int64_t at) {
+                              return space.substitute(line, position, at) ==
+                                     Index(at);
+                            }) -
+      seen.begin();
+  if (inner == 0 || count % inner != 0)
+    return std::nullopt;
+  LineLayout moved({count / inner, length, inner}, 1);
+  return moved.getLine(space, position) == line ? std::optional(moved)
+                                                : std::nullopt;
+}
+
+Grain LineLayout::findInputGrain(Value tensor, int64_t step) const {
+  if (count == 1 || length == 1)
+    return {};
+  IndexSpace space;
+  int64_t nextLine = getPosition(space, step, 0).getConstant(),
+          nextPlace = getPosition(space, 0, 1).getConstant();
+  return {hasInputAlong(tensor, nextPlace, nextLine),
+          hasInputAlong(tensor, nextLine, nextPlace)};
 }
 
 Lines::Lines(Operation *op) : op(op), chunkSize(0) {
@@ -63,17 +107,11 @@ Lines::Lines(Operation *op) : op(op), chunkSize(0) {
   chunks = llvm::divideCeilSigned(length, chunkSize);
 }
 
-bool Lines::areColumns() const {
-  if (count == 1 || length == 1)
-    return count > 1;
-  IndexSpace space;
-  auto distanceTo = [&](int64_t line, int64_t place) {
-    return getMemoryDistance(inputs[0], 0,
-                             getPosition(space, line, place).getConstant());
-  };
-  int64_t toNextLine = distanceTo(1, 0), toNextPlace = distanceTo(0, 1);
-  // A source that is the same all along its lines says nothing.
-  return toNextPlace == INT64_MAX ? !areRows() : toNextLine < toNextPlace;
+Grain Lines::findGrain(int64_t step) const {
+  Grain grain;
+  for (Value input : inputs)
+    grain = grain | findInputGrain(input, step);
+  return grain == Grain() ? getGrain() : grain;
 }
 
 static TypedAttr getFloatIdentity(Operation *op, FloatType type) {

@@ -172,6 +172,29 @@ static double getScatterPenalty(int64_t runBytes, int64_t availableBytes) {
              : std::max(1.1, kSectorBytes / static_cast<double>(runBytes));
 }
 
+/// The same for a block whose `lanes` share each line, and that has `beside`
+/// such teams. Teams that read across lines are interleaved in each warp.
+static double getGrainPenalty(Grain grain, int64_t lanes, int64_t beside,
+                              int64_t vectorBytes, int64_t lineBytes,
+                              int64_t acrossBytes) {
+  double penalty =
+      grain.across ? getScatterPenalty(beside * vectorBytes, acrossBytes) : 1;
+  if (grain.across)
+    lanes = std::clamp<int64_t>(kWarpSize / beside, 1, lanes);
+  if (grain.along)
+    penalty =
+        std::max(penalty, getScatterPenalty(lanes * vectorBytes, lineBytes));
+  return penalty;
+}
+
+/// A thread that reads both ways holds a square of vectors.
+static int64_t getWidestVector(Grain grain, int64_t elementBytes) {
+  return std::min<int64_t>(kVectorBytes / elementBytes, !grain.across
+                                                            ? kVectorBytes
+                                                        : grain.along ? 4
+                                                                      : 8);
+}
+
 void Lister::operator()(const ElementwiseShape &shape) {
   int64_t vector =
       kVectorBytes / getNarrowestElementBytes(work, shape.size / 2);
@@ -219,18 +242,17 @@ void Lister::operator()(const ReductionShape &shape) {
       *llvm::max_element(shape.sections, [](auto &lhs, auto &rhs) {
         return lhs.size * lhs.chunkSize < rhs.size * rhs.chunkSize;
       });
-  int64_t vector = std::min<int64_t>(kVectorBytes / section.elementBytes,
-                                     section.columns ? 8 : kVectorBytes);
+  int64_t vector = getWidestVector(section.grain, section.elementBytes);
   auto reduces = work.getBody().getOps<ReduceOp>();
   // Columns keep a vector of partial results for each reduction.
-  if (section.columns &&
+  if (section.grain.across &&
       llvm::count_if(llvm::make_pointer_range(work.getBody().front()), isHero) >
           2)
     vector = std::min<int64_t>(vector, 2);
-  int64_t groups =
-      section.columns ? divideCeilSigned(section.size, vector) : section.size;
-  int64_t steps = section.columns ? section.chunkSize
-                                  : divideCeilSigned(section.chunkSize, vector);
+  int64_t across = section.grain.across ? vector : 1,
+          along = section.grain.along ? vector : 1;
+  int64_t groups = divideCeilSigned(section.size, across),
+          steps = divideCeilSigned(section.chunkSize, along);
   ReduceOp sole = llvm::hasSingleElement(reduces) ? *reduces.begin() : nullptr;
   bool mayAccumulate =
       sole && llvm::equal(work.getYieldedValues(), sole.getResults()) &&
@@ -242,20 +264,17 @@ void Lister::operator()(const ReductionShape &shape) {
   // Sections run in blocks of their own, and share no registers.
   words = std::max<int64_t>(1, words / std::ssize(shape.sections));
   int64_t unroll = static_cast<int64_t>(llvm::bit_floor<uint64_t>(
-      std::clamp<int64_t>(kMostHeldWords / (words * vector), 1, 4)));
+      std::clamp<int64_t>(kMostHeldWords / (words * across * along), 1, 4)));
 
   for (int64_t lanes : {1, 4, 8, 32, 256}) {
     Schedule schedule{.threads = 256,
                       .vector = vector,
                       .unroll = unroll,
                       .lanes = std::min(lanes, roundUpToPowerOfTwo(steps))};
-    double penalty =
-        section.columns
-            ? getScatterPenalty(schedule.threads / schedule.lanes * vector *
-                                    section.elementBytes,
-                                section.size * section.elementBytes)
-            : getScatterPenalty(schedule.lanes * vector * section.elementBytes,
-                                section.chunkSize * section.elementBytes);
+    double penalty = getGrainPenalty(
+        section.grain, schedule.lanes, schedule.threads / schedule.lanes,
+        vector * section.elementBytes, section.chunkSize * section.elementBytes,
+        section.size * section.elementBytes);
     auto addSplit = [&](int64_t splits, int64_t atomic, double more) {
       schedule.splits = splits > 1 ? splits : 0;
       schedule.atomic = atomic;
@@ -272,7 +291,7 @@ void Lister::operator()(const ReductionShape &shape) {
     addSplit(1, 0, 0);
     if (reduces.empty())
       continue;
-    int64_t leastPart = schedule.lanes * (section.columns ? 4 : vector);
+    int64_t leastPart = schedule.lanes * (section.grain.across ? 4 : vector);
     for (int64_t splits :
          getSplits(groups * schedule.lanes, section.length, leastPart, 1024)) {
       if (!shape.accumulated)
@@ -296,17 +315,15 @@ static int64_t countStateBytes(const RowShape &shape) {
 }
 
 static int64_t chooseVector(const RowShape &shape, int64_t elementBytes) {
-  ArrayRef<int64_t> runs = shape.layout.runs;
-  int64_t vector = kVectorBytes / elementBytes;
-  if (shape.runsAlong)
-    vector = std::gcd(vector, runs.size() > 1 ? runs[1] : 1);
-  if (!shape.runsAcross)
+  int64_t vector = getWidestVector(shape.grain, elementBytes);
+  if (shape.grain.along)
+    vector = std::gcd(vector, shape.layout.getRunAlong());
+  if (!shape.grain.across)
     return vector;
   // A thread keeps the results of each line that its vectors cross.
-  vector = std::min<int64_t>(vector, shape.runsAlong ? 4 : 8);
   while (vector > 1 && vector * countStateBytes(shape) > 2 * kMostHeldWords)
     vector /= 2;
-  return std::gcd(vector, runs[runs[0] > 1 ? 0 : runs.size() > 2 ? 2 : 0]);
+  return std::gcd(vector, shape.layout.getRunAcross());
 }
 
 void Lister::operator()(const RowShape &shape) {
@@ -314,8 +331,8 @@ void Lister::operator()(const RowShape &shape) {
   int64_t elementBytes =
       getNarrowestElementBytes(work, layout.countElements() / 2);
   int64_t vector = chooseVector(shape, elementBytes);
-  int64_t across = shape.runsAcross ? vector : 1,
-          along = shape.runsAlong ? vector : 1;
+  int64_t across = shape.grain.across ? vector : 1,
+          along = shape.grain.along ? vector : 1;
   int64_t groups = layout.count / across, vectors = layout.length / along;
   int64_t words = countHeldWords(work, layout.countElements() / 2);
 
@@ -328,7 +345,7 @@ void Lister::operator()(const RowShape &shape) {
     bool holds = (perLane == 1 && threads <= 256) ||
                  (perLane * step * words <= 2 * mostHeld &&
                   perLane * step <= kMostHeldWords && perLane <= 16);
-    int64_t beside = shape.runsAcross ? threads / lanes : 1;
+    int64_t beside = shape.grain.across ? threads / lanes : 1;
     int64_t published = threads / kWarpSize * std::min(beside, kWarpSize) *
                         across * countStateBytes(shape);
     if (threads > kMaxThreadsPerBlock || (!holds && threads < 256) ||
@@ -341,13 +358,9 @@ void Lister::operator()(const RowShape &shape) {
                           holds ? perLane : std::max<int64_t>(1, 8 / step),
                       .lanes = lanes};
     int64_t passes = holds ? 1 : static_cast<int64_t>(shape.levels.size()) + 1;
-    double waste = 1;
-    if (shape.runsAlong)
-      waste *= getScatterPenalty(lanes * along * elementBytes,
-                                 layout.length * elementBytes);
-    if (shape.runsAcross)
-      waste *= getScatterPenalty(beside * across * elementBytes,
-                                 layout.count * elementBytes);
+    double waste = getGrainPenalty(
+        shape.grain, lanes, beside, vector * elementBytes,
+        layout.length * elementBytes, layout.count * elementBytes);
     double idle = static_cast<double>(perLane * lanes) /
                   static_cast<double>(vectors) *
                   static_cast<double>(roundUp(groups, beside)) /
@@ -368,8 +381,8 @@ void Lister::operator()(const RowShape &shape) {
     for (int64_t width : {kCacheLineBytes, kSectorBytes, kVectorBytes}) {
       int64_t beside = std::clamp<int64_t>(width / (across * elementBytes), 1,
                                            roundUpToPowerOfTwo(groups));
-      addBlock(lanes,
-               std::max<int64_t>(lanes * (shape.runsAcross ? beside : 1), 128));
+      addBlock(lanes, std::max<int64_t>(
+                          lanes * (shape.grain.across ? beside : 1), 128));
     }
   }
 }
@@ -378,27 +391,28 @@ void Lister::operator()(const ScanShape &shape) {
   const Lines &lines = shape.lines;
   int64_t elementBytes =
       getNarrowestElementBytes(work, lines.count * lines.length / 2);
-  int64_t inner = shape.inner;
-  int64_t vector = std::min<int64_t>(kVectorBytes / elementBytes, 8);
+  bool columns = shape.grain.across;
+  int64_t vector =
+      std::min<int64_t>(getWidestVector(shape.grain, elementBytes), 8);
   // A sole line starts aligned, whatever its length.
   if (lines.count > 1 || lines.length < kWarpSize * vector)
-    vector = std::gcd(vector, inner > 1 ? inner : lines.length);
-  if (inner == 1 && lines.chunks > 1)
+    vector = std::gcd(vector, columns ? lines.getRunAcross() : lines.length);
+  if (!columns && lines.chunks > 1)
     vector = std::gcd(vector, lines.chunkSize);
-  int64_t groups = lines.chunks * lines.count / (inner > 1 ? vector : 1);
+  int64_t groups = lines.chunks * lines.count / (columns ? vector : 1);
   int64_t steps =
-      inner > 1 ? lines.chunkSize : divideCeilSigned(lines.chunkSize, vector);
+      columns ? lines.chunkSize : divideCeilSigned(lines.chunkSize, vector);
   for (int64_t lanes : {1, 8, 32}) {
     Schedule schedule{.threads = 128,
                       .vector = vector,
-                      .unroll = inner > 1 || vector == 1 ? 4 : 1,
+                      .unroll = columns || vector == 1 ? 4 : 1,
                       .lanes = std::min(lanes, roundUpToPowerOfTwo(steps))};
     if (groups * schedule.lanes < std::min(kWarpSize, groups * steps))
       continue;
-    int64_t together = inner > 1 ? kWarpSize / schedule.lanes : schedule.lanes;
     double penalty =
-        getScatterPenalty(together * vector * elementBytes,
-                          (inner > 1 ? inner : lines.chunkSize) * elementBytes);
+        getGrainPenalty(shape.grain, schedule.lanes, kWarpSize / schedule.lanes,
+                        vector * elementBytes, lines.chunkSize * elementBytes,
+                        lines.getRunAcross() * elementBytes);
     auto addSplit = [&](int64_t splits) {
       schedule.splits = splits > 1 ? splits : 0;
       int64_t trips =
@@ -412,7 +426,7 @@ void Lister::operator()(const ScanShape &shape) {
     if (isa<ScanOp>(lines.op))
       llvm::for_each(
           getSplits(groups * schedule.lanes, lines.length,
-                    schedule.lanes * schedule.unroll * (inner > 1 ? 1 : vector),
+                    schedule.lanes * schedule.unroll * (columns ? 1 : vector),
                     4096),
           addSplit);
   }

@@ -204,6 +204,11 @@ void Finder::stage(const Probe &probe, SmallVector<OpOperand *> path,
     staged.push_back({probe.tensor, sources.alignment, path, direct});
 }
 
+bool accy::hasInputAlong(Value tensor, int64_t step, int64_t otherStep) {
+  return Finder().classify({tensor, step, otherStep * kStepAlong}).transposed >=
+         kLeastTransposedShare;
+}
+
 static bool reordersDimensions(Operation &op) {
   auto broadcast = dyn_cast<BroadcastInDimOp>(op);
   return broadcast ? !llvm::is_sorted(broadcast.getBroadcastDimensions())

@@ -196,13 +196,35 @@ FailureOr<WorkShape> Analyzer::analyzeElementwise() {
                      "of its outputs";
 }
 
+/// Finds the dimension of the results that runs across columns in memory.
+static void findGrain(IndexSpace &space, ReductionShape::Section &section,
+                      const Lines &lines, const Index &position,
+                      const Index &line) {
+  section.grain = lines.findGrain();
+  ArrayRef<int64_t> sizes = getSizes(section.leaves[0].tensor);
+  int64_t stride = 1;
+  for (int64_t size :
+       llvm::reverse(sizes.drop_back(isa<ReduceChunksOp>(lines.op) ? 1 : 0))) {
+    Index step = space.substitute(line, position, stride) -
+                 space.substitute(line, position, 0);
+    int64_t next = std::abs(step.getConstant());
+    if (size > 1 && lines.findInputGrain(lines.inputs[0], next).across) {
+      section.grain = lines.findGrain(next);
+      section.stride = stride;
+      return;
+    }
+    stride *= size;
+  }
+}
+
 LogicalResult Analyzer::addLeaf(ReductionShape &shape, const Leaf &leaf) {
   int64_t size = countElements(leaf.tensor);
-  ReductionShape::Section section{{leaf},   size,          1, 1, 1,
-                                  size > 1, sizeof(double)};
+  ReductionShape::Section section{
+      {leaf},        size, 1, 1, 1, LineLayout::getRows(size, 1).getGrain(),
+      sizeof(double)};
   SmallPtrSet<Operation *, 4> own;
-  for (const Read &read :
-       findHeroReads(space, {leaf.tensor, space.addPosition(size)})) {
+  Index position = space.addPosition(size);
+  for (const Read &read : findHeroReads(space, {leaf.tensor, position})) {
     Operation *hero = read.tensor.getDefiningOp();
     bool isPlaced =
         isa<ReduceOp>(hero)
@@ -216,20 +238,22 @@ LogicalResult Analyzer::addLeaf(ReductionShape &shape, const Leaf &leaf) {
     if (!own.empty() && section.length != lines.length)
       return reject(hero)
              << "needs the reductions of an output to be equally long";
-    if (own.empty())
-      section = {
-          {leaf},
-          size,
-          lines.length,
-          lines.chunkSize,
-          lines.chunks,
-          lines.areColumns(),
-          getNarrowestElementBytes(work, lines.count * lines.length / 2)};
+    if (own.empty()) {
+      section = {{leaf},
+                 size,
+                 lines.length,
+                 lines.chunkSize,
+                 lines.chunks,
+                 {},
+                 getNarrowestElementBytes(work, lines.countElements() / 2)};
+      findGrain(space, section, lines, position, read.position);
+    }
     own.insert(hero);
     used[hero] = 0;
   }
   auto key = [](const ReductionShape::Section &each) {
-    return std::tie(each.size, each.length, each.chunkSize, each.columns);
+    return std::tie(each.size, each.length, each.chunkSize, each.grain,
+                    each.stride);
   };
   for (auto [other, shared] : llvm::zip_equal(shape.sections, sectionHeroes)) {
     if (key(other) != key(section) ||
@@ -292,14 +316,14 @@ LogicalResult Analyzer::findRowReductions(const Element &element,
     if (!reduce || !read.isExact || read.position != row)
       return rejectDependency(hero);
     Lines lines(reduce);
-    if (lines.getLayout() != layout)
+    if (lines.count != layout.count || lines.length != layout.length)
       return rejectDependency(hero);
     if (!used.contains(hero)) {
       size_t level = 0;
       Index position = space.addPosition(layout.countElements());
       for (Value input : lines.inputs)
         if (failed(findRowReductions({input, position},
-                                     layout.getLine(space, position), layout,
+                                     lines.getLine(space, position), layout,
                                      levels, level)))
           return failure();
       if (failed(checkNoHeroUnder(reduce.getInitValues())))
@@ -317,26 +341,42 @@ FailureOr<WorkShape> Analyzer::analyzeRows() {
   auto sizes = llvm::map_to_vector(outputs, countElements);
   int64_t rows = *llvm::min_element(sizes);
   RowShape shape{LineLayout::getRows(rows, *llvm::max_element(sizes) / rows)};
-  const LineLayout &layout = shape.layout;
+  LineLayout &layout = shape.layout;
   if (auto *reduce = llvm::find_if(heroes, llvm::IsaPred<ReduceOp>);
-      reduce != heroes.end()) {
-    Lines lines(*reduce);
-    shape.layout = lines.getLayout();
-    shape.runsAlong = layout.getInner() == 1 || !lines.areColumns();
-    shape.runsAcross = layout.getInner() > 1 || lines.areColumns();
-  }
+      reduce != heroes.end())
+    layout = Lines(*reduce).getLayout();
   if (failed(checkOutputSizes({layout.count, layout.countElements()})))
     return failure();
+  auto isWhole = [&](Value output) {
+    return countElements(output) == layout.countElements();
+  };
+  Index position = space.addPosition(layout.countElements());
+  for (Value output : llvm::make_filter_range(outputs, isWhole))
+    for (const Read &read : findHeroReads(space, {output, position}))
+      if (auto reduce = read.tensor.getDefiningOp<ReduceOp>();
+          reduce && Lines(reduce).countElements() == layout.countElements() &&
+          Lines(reduce).count == layout.count)
+        layout = Lines(reduce)
+                     .match(space, position, read.position)
+                     .value_or(layout);
+
   size_t depth = 0;
   for (Value output : outputs) {
-    Index position = space.addPosition(countElements(output));
-    Index row = countElements(output) == layout.count
-                    ? position
-                    : layout.getLine(space, position);
-    if (failed(findRowReductions({output, position}, row, layout, shape.levels,
-                                 depth)))
+    Index own = isWhole(output) ? position : space.addPosition(layout.count);
+    if (failed(findRowReductions(
+            {output, own}, isWhole(output) ? layout.getLine(space, own) : own,
+            layout, shape.levels, depth)))
       return failure();
+    if (isWhole(output))
+      shape.grain =
+          shape.grain | layout.getGrain() | layout.findInputGrain(output);
   }
+  for (ArrayRef<ReduceOp> level : shape.levels)
+    for (ReduceOp reduce : level)
+      for (Value input : reduce.getInputs())
+        shape.grain = shape.grain | Lines(reduce).findInputGrain(input);
+  if (shape.grain == Grain())
+    shape.grain = layout.getGrain();
   return WorkShape(shape);
 }
 
@@ -357,10 +397,12 @@ FailureOr<WorkShape> Analyzer::analyzeScan() {
   used[scan] = 0;
   auto chunked = dyn_cast<ScanChunksOp>(scan);
   Lines lines(scan);
+  Grain grain = lines.getGrain() | lines.findGrain();
+  for (Value output : outputs)
+    grain = grain | lines.findInputGrain(output);
   return WorkShape(ScanShape{
       lines, chunked ? chunked.getReverse() : cast<ScanOp>(scan).getReverse(),
-      llvm::product_of(
-          getSizes(lines.inputs[0]).drop_front(lines.along[0] + 1))});
+      grain});
 }
 
 FailureOr<WorkShape> Analyzer::analyzeUpdate() {
@@ -455,8 +497,9 @@ FailureOr<WorkShape> Analyzer::analyzeFfn() {
         return rejectDependency(read.tensor.getDefiningOp());
   for (ArrayRef<ReduceOp> level : shape.levels)
     for (ReduceOp reduce : level)
-      if (!getIdentity(reduce.getBody()))
-        return reject(reduce) << "needs a combiner that is known to commute";
+      if (!getIdentity(reduce.getBody()) || !Lines(reduce).areRows())
+        return reject(reduce) << "needs a reduction of the last dimensions, "
+                                 "with a combiner that is known to commute";
   return WorkShape(shape);
 }
 

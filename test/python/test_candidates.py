@@ -37,6 +37,7 @@ CASES = {
     "transpose": ("transpose", lambda x: -x.T, F16, (70, 136)),
     "rows": ("reduction", lambda x: x.sum(1), F32, (5, 4100)),
     "columns": ("reduction", lambda x: x.sum(0, dtype=I32), I32, (2051, 24)),
+    "both_ways": ("reduction", lambda x, y: (x * y.T).sum(1), F32, (12, 1028), (1028, 12)),
     "everything": ("reduction", lambda x: x.sum(dtype=I32), I32, (20_003,)),
     "in_order": ("reduction", lambda x: lax.argmax(x, 1, I32), F16, (3, 4104)),
     "row_pipeline": ("row_pipeline", centered, F32, (9, 4100)),

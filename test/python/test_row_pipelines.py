@@ -64,11 +64,30 @@ def test_the_input_is_read_once(run_program, rng, case, layout):
     assert run.total("shared_bank_conflicts") == 0
 
 
-def test_rows_of_a_transpose_move_whole_sectors(run_program, rng):
-    x = rng.normal(size=(256, 96)).astype(F32)
-    run = check(run_program, lambda x: softmax(x.T), x, ulps=8)
+def channels_last(x, y):
+    images = x.reshape(4, 32, 16, 16)
+    return softmax(images.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2) + images
+
+
+# Functions of x, which is 256 x 128, and of y, which is 128 x 256.
+TRANSPOSED = {
+    "input": lambda x, y: softmax(x.T),
+    "result": lambda x, y: softmax(x).T,
+    "both": lambda x, y: softmax(x.T).T,
+    "one_of_two_inputs": lambda x, y: softmax(x + y.T, 0),
+    "residual": lambda x, y: softmax(x) + y.T,
+    "channels_last": channels_last,
+}
+
+
+@pytest.mark.parametrize("case", TRANSPOSED)
+def test_transposes_join_the_pipeline(run_program, rng, case):
+    x, y = (rng.normal(size=shape).astype(F32) for shape in [(256, 128), (128, 256)])
+    run = check(run_program, TRANSPOSED[case], x, y, ulps=8, atol=1e-7)
     assert kinds_of(run) == ["row_pipeline"]
-    assert run.total("global_load_sectors") == run.total("global_store_sectors") == x.nbytes / 32
+    inputs = 2 if case in ("one_of_two_inputs", "residual") else 1
+    assert run.total("global_load_sectors") == inputs * x.nbytes / 32
+    assert run.total("global_store_sectors") == x.nbytes / 32
 
 
 @pytest.mark.parametrize(("shape", "axis"), [((2, 50_257), 1), ((8001, 12), 0)])
@@ -110,11 +129,12 @@ def test_random_layouts(run_program, rng, seed):
         shape[np.argmax(shape)] //= 4
     order = pick.sample(range(len(shape)), len(shape)) if seed % 3 == 0 else range(len(shape))
     x = whole(rng, [shape[i] for i in order], pick.choice([np.int8, F16, BF16, F32, np.float64]))
-    print(shape, axes, order, x.dtype)
-    run = check(
-        run_program,
-        lambda x: exact_pipeline(x.transpose(np.argsort(order)), axes),
-        x,
-        flags=[f"--candidate={pick.randrange(12)}"],
-    )
+    moved = pick.randrange(len(shape)) if len(axes) == 1 and seed % 2 else axes[0]
+    print(shape, axes, order, moved, x.dtype)
+
+    def function(x):
+        y, statistic = exact_pipeline(x.transpose(np.argsort(order)), axes)
+        return statistic, jnp.moveaxis(y, axes[0], moved)
+
+    run = check(run_program, function, x, flags=[f"--candidate={pick.randrange(12)}"])
     assert kinds_of(run) == ["row_pipeline"]

@@ -1,4 +1,4 @@
-"""A transpose is tiled wherever it stands among shape ops, so each sector is read once."""
+"""Wherever a transpose stands, its operand is read along its rows, and each sector once."""
 
 import random
 
@@ -84,6 +84,60 @@ def test_a_thread_takes_all_channels_of_its_pixels(run_program, rng, dtype, chan
     (launch,) = run.artifact.plan["launches"]
     assert (launch["kind"], launch["shared_bytes"]) == ("transpose", 0)
     assert launch["grid"][0] * launch["block"][0] < x.size // channels
+
+
+def cube(x):
+    return x.reshape(64, 64, 64)
+
+
+# Functions of two tensors of 512 x 512, and how many of them each reads.
+UNDER_HEROES = {
+    "columns": (lambda x, y: x.T.sum(1), 1),
+    "everything": (lambda x, y: abs(x.T).sum(), 1),
+    "rows_and_columns": (lambda x, y: (x * y.T).sum(1), 2),
+    "joined": (
+        lambda x, y: jnp.concatenate([x.reshape(32, -1).T, y.reshape(32, -1).T], 1).max(1),
+        2,
+    ),
+    "lines_reordered": (lambda x, y: cube(x).transpose(2, 1, 0).sum(1), 1),
+    "result": (lambda x, y: cube(x).sum(1).T, 1),
+    "scan": (lambda x, y: x.reshape(64, -1).T.cumsum(1), 1),
+}
+
+
+@pytest.mark.parametrize("case", UNDER_HEROES)
+def test_reductions_and_scans_follow_their_inputs(run_program, rng, case):
+    function, inputs = UNDER_HEROES[case]
+    x, y = (distinct(rng, (512, 512), F32) % 4 for _ in range(2))
+    run = check(run_program, function, x, y)
+    assert "transpose" not in kinds_of(run)
+    assert run.total("global_load_sectors") <= 1.05 * inputs * x.nbytes / SECTOR
+
+
+def test_random_heroes(run_program, rng, seed):
+    pick = random.Random(seed)
+    shape = [pick.choice([1, 3, 8, 12, 33, 64]) for _ in range(pick.choice([2, 3]))]
+    axis = pick.randrange(len(shape))
+    shape[axis] = pick.choice([4, 37, 300])
+    orders = [pick.sample(range(len(shape)), len(shape)) for _ in range(2)]
+    dtype = pick.choice([np.int8, np.int16, np.int32, np.int64])
+    hero = pick.choice(
+        [
+            lambda v: v.sum(axis, dtype=np.int32).T,
+            lambda v: lax.argmax(v, axis, np.int32),
+            lambda v: (v.max(axis).T + 1, v.min(axis)),
+            lambda v: v.sum(dtype=np.int32),
+            lambda v: lax.cumsum(v, axis, reverse=seed % 2 == 0),
+        ]
+    )
+    x, y = (distinct(rng, [shape[i] for i in order], dtype) for order in orders)
+    print(shape, axis, orders, dtype)
+
+    def function(x, y):
+        x, y = x.transpose(np.argsort(orders[0])), y.transpose(np.argsort(orders[1]))
+        return hero(x - y if seed % 3 else x)
+
+    check(run_program, function, x, y, flags=[f"--candidate={pick.randrange(12)}"])
 
 
 def test_random_shape_ops(run_program, rng, seed):

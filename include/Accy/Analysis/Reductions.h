@@ -7,6 +7,17 @@
 
 namespace accy {
 
+/// The ways in which the elements of lines are neighbours in memory. Both hold
+/// if some tensors are transposed and others are not.
+struct Grain {
+  bool along = false, across = false;
+
+  bool operator==(const Grain &) const = default;
+  Grain operator|(Grain other) const {
+    return {along || other.along, across || other.across};
+  }
+};
+
 /// How the positions of a tensor divide into `count` lines of `length`. Tensors
 /// of different shapes have equal layouts if they divide alike.
 struct LineLayout {
@@ -27,9 +38,26 @@ struct LineLayout {
   int64_t countElements() const { return count * length; }
   /// How many neighbouring positions belong to different lines.
   int64_t getInner() const { return runs[0]; }
+  /// The extents of the last dimensions along the lines, and across them.
+  int64_t getRunAlong() const { return length > 1 ? runs[1] : 1; }
+  int64_t getRunAcross() const {
+    return getInner() > 1 || count == 1 ? getInner() : runs[2];
+  }
 
   Index getPosition(IndexSpace &space, Index line, Index place) const;
   Index getLine(IndexSpace &space, const Index &position) const;
+  Index getPlace(IndexSpace &space, const Index &position) const;
+
+  /// The layout of the same lines in which the variable `position` is on
+  /// `line`: this one, or one that moves the lines' dimensions elsewhere.
+  std::optional<LineLayout> match(IndexSpace &space, const Index &position,
+                                  const Index &line) const;
+
+  /// That of a tensor in memory.
+  Grain getGrain() const { return {getInner() == 1, getInner() > 1}; }
+  /// That of the inputs which a tensor of a work's body reads, taking lines
+  /// that are `step` apart for neighbours.
+  Grain findInputGrain(mlir::Value tensor, int64_t step = 1) const;
 };
 
 /// A reduce, a scan or one of their chunked forms, as lines of elements. A
@@ -44,9 +72,8 @@ struct Lines : LineLayout {
 
   const LineLayout &getLayout() const { return *this; }
   mlir::Region &getCombiner() const { return op->getRegion(0); }
-  /// Whether neighbours in memory belong to different lines. Asks the sources
-  /// of a work's body.
-  bool areColumns() const;
+  /// That of all inputs, or the layout's if they do not say.
+  Grain findGrain(int64_t step = 1) const;
 };
 
 /// The value that the combiner leaves its other operand alone with, as an

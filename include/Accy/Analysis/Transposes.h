@@ -32,6 +32,10 @@ struct TransposeShape {
   llvm::SmallVector<StagedTensor, 1> staged;
 };
 
+/// Whether a tensor of a work's body has an input in which `step` leads to a
+/// neighbour, and `otherStep` further away.
+bool hasInputAlong(mlir::Value tensor, int64_t step, int64_t otherStep);
+
 /// How an elementwise body would gain from tiling, if it does.
 std::optional<TransposeShape> findTransposes(WorkOp work);
 

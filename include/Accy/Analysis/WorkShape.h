@@ -38,9 +38,11 @@ struct ReductionShape {
   struct Section {
     llvm::SmallVector<Leaf> leaves;
     int64_t size, length, chunkSize, chunks;
-    bool columns;
+    Grain grain;
     /// The narrowest element that it reads.
     int64_t elementBytes;
+    /// How far apart the results of neighbouring columns are.
+    int64_t stride = 1;
   };
   llvm::SmallVector<Section, 1> sections;
   /// The reduce of a work that combines it into its destination.
@@ -52,18 +54,16 @@ using ReductionLevels = llvm::SmallVector<llvm::SmallVector<ReduceOp>>;
 
 /// Each output has an element for each line, or for each place on each line.
 struct RowShape {
+  /// That of the outputs. A reduction may have the same lines in another.
   LineLayout layout;
   ReductionLevels levels;
-  /// Whether neighbours in memory lie along a line, and across lines. Both do
-  /// if the source is a transpose.
-  bool runsAlong = true, runsAcross = false;
+  Grain grain;
 };
 
 struct ScanShape {
   Lines lines;
   bool reverse;
-  /// The distance between the positions of neighbours in a line.
-  int64_t inner;
+  Grain grain;
 };
 
 /// An op that updates the work's destinations in place.

@@ -43,15 +43,18 @@ static void generateSection(Kernel &kernel, const ReductionShape &shape,
                             const SectionPlan &plan, const Index &block) {
   ThreadBuilder &builder = kernel.builder;
   IndexSpace &space = builder.space;
-  Team team(kernel, block, plan.lanes, plan.groups, section.columns);
+  Team team(kernel, block, plan.lanes, plan.groups, section.grain.across);
   Indices parts =
       space.delinearize(team.group, {plan.chunks, plan.groups / plan.chunks});
   // Chunks that atomics combine have one result between them.
   Index chunk = parts[0], ownChunk = section.chunks > 1 ? chunk : 0;
-  auto positions =
-      llvm::map_to_vector(llvm::seq(plan.across), [&](int64_t line) {
-        return (parts[1] * plan.across + line) * section.chunks + ownChunk;
-      });
+  int64_t columns = section.size / section.chunks / section.stride;
+  Indices positions = getRun(parts[1] * plan.across, plan.across);
+  for (Index &position : positions) {
+    Indices place = space.delinearize(position, {section.stride, columns});
+    position =
+        (place[1] * section.stride + place[0]) * section.chunks + ownChunk;
+  }
 
   auto accumulators = findAccumulators(kernel, section.leaves, positions);
   int64_t whole = section.length - plan.tail;

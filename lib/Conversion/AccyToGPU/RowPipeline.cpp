@@ -17,10 +17,10 @@ void accy::generate(Kernel &kernel, const RowShape &shape) {
   ThreadBuilder &builder = kernel.builder;
   const Schedule &schedule = kernel.schedule;
   const LineLayout &layout = shape.layout;
-  int64_t across = shape.runsAcross ? schedule.vector : 1,
-          along = shape.runsAlong ? schedule.vector : 1;
+  int64_t across = shape.grain.across ? schedule.vector : 1,
+          along = shape.grain.along ? schedule.vector : 1;
   Team team(kernel, builder.getBlock(), schedule.lanes, layout.count / across,
-            shape.runsAcross);
+            shape.grain.across);
   Indices rows = getRun(team.group * across, across);
   Walk walk{
       team.lane,    0, schedule.lanes, along, schedule.unroll, layout.length,

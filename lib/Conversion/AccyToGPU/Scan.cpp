@@ -45,7 +45,7 @@ ScanGenerator::ScanGenerator(Kernel &kernel, const ScanShape &shape)
       combiner(kernel, shape.lines.getCombiner()) {
   const Schedule &schedule = kernel.schedule;
   IndexSpace &space = builder.space;
-  bool columns = shape.inner > 1;
+  bool columns = shape.grain.across;
   int64_t across = columns ? schedule.vector : 1,
           perWarp = kWarpSize / schedule.lanes;
   along = columns ? 1 : schedule.vector;

@@ -91,6 +91,8 @@ bool isIdentity(const Access &access, mlir::Value tensor);
 bool hasRoom(const Group &group, mlir::Operation *op);
 Group &findEarliestGroup(llvm::ArrayRef<Access> reads);
 Accesses filterByGroup(llvm::ArrayRef<Access> reads, const Group &group);
+/// The tensor that the lines are mostly computed from.
+mlir::Value findSource(const Lines &lines);
 /// Whether the rows are too few and too long for one block each.
 bool isLongLoneRow(const LineLayout &rows, const Gpu &gpu);
 
@@ -138,7 +140,8 @@ private:
   void visitProducer(mlir::Operation *op);
 
   // GroupHeroes.cpp
-  bool isRowAccess(const Access &access, const LineLayout &rows);
+  std::optional<LineLayout> matchRows(llvm::ArrayRef<Access> reads,
+                                      const LineLayout &lines);
   void holdRows(Group &group, const LineLayout &rows);
   llvm::StringRef attachReduce(ReduceOp reduce, llvm::ArrayRef<Access> reads,
                                bool isStored);

@@ -12,6 +12,8 @@ static constexpr int64_t kLongestLoneRow = 65535;
 /// The columns of 32-bit elements in a sector, and in a cache line.
 static constexpr int64_t kSectorColumns = kSectorBytes / 4,
                          kCacheLineColumns = kCacheLineBytes / 4;
+/// A block cannot hold a sector of longer columns.
+static constexpr int64_t kLongestMovedRow = 4096;
 /// How far up a reduction looks for the tensor that it shares with another.
 static constexpr int kMostStepsToSource = 16;
 
@@ -27,14 +29,6 @@ bool accy::isLongLoneRow(const LineLayout &rows, const Gpu &gpu) {
              gpu.multiprocessors * std::min(inner, kCacheLineColumns);
 }
 
-static bool canHoldRows(const Group &group, const LineLayout &rows) {
-  if (group.elements)
-    return group.rows == rows;
-  return group.kind == WorkKind::Elementwise && group.output &&
-         (group.output->size == rows.count ||
-          group.output->size == rows.countElements());
-}
-
 void Fusion::holdRows(Group &group, const LineLayout &rows) {
   if (group.elements)
     return;
@@ -45,19 +39,37 @@ void Fusion::holdRows(Group &group, const LineLayout &rows) {
                        : group.output;
 }
 
-/// Whether each element of the domain reads the one value of its own row.
-bool Fusion::isRowAccess(const Access &access, const LineLayout &rows) {
-  Domain *domain = access.domain;
-  Group &group = *domain->group;
-  return access.isExact && canHoldRows(group, rows) &&
-         (domain == group.output || domain == group.elements) &&
-         access.index == (domain->size == rows.count
+/// The layout in which the readers' group holds these lines, or could, if each
+/// of its elements reads the one value of its own line.
+std::optional<LineLayout> Fusion::matchRows(ArrayRef<Access> reads,
+                                            const LineLayout &lines) {
+  Group &group = *reads[0].domain->group;
+  if (!group.elements && (group.kind != WorkKind::Elementwise || !group.output))
+    return std::nullopt;
+  bool hasWholeOutput = group.kind != WorkKind::Ffn && group.output &&
+                        group.output->size == lines.countElements();
+  std::optional<LineLayout> rows = group.elements ? group.rows : lines;
+  if (!group.elements && hasWholeOutput)
+    rows = lines.match(space, group.output->position, reads[0].index);
+  else if (!group.elements && group.output->size != lines.count)
+    return std::nullopt;
+  if (!rows ||
+      (*rows != lines &&
+       !(hasWholeOutput && rows->count == lines.count &&
+         rows->length == lines.length && lines.length <= kLongestMovedRow)))
+    return std::nullopt;
+  auto isOwnRow = [&](const Access &read) {
+    Domain *domain = read.domain;
+    return read.isExact &&
+           (domain == group.output || domain == group.elements) &&
+           read.index == (domain->size == lines.count
                               ? domain->position
-                              : rows.getLine(space, domain->position));
+                              : rows->getLine(space, domain->position));
+  };
+  return llvm::all_of(reads, isOwnRow) ? rows : std::nullopt;
 }
 
-/// The tensor that the lines are mostly computed from.
-static Value findSource(const Lines &lines) {
+Value accy::findSource(const Lines &lines) {
   Value source = lines.inputs[0];
   for (int step = 0; step < kMostStepsToSource; ++step) {
     auto op = source.getDefiningOp<ElementwiseOpInterface>();
@@ -88,13 +100,11 @@ StringRef Fusion::attachReduce(ReduceOp reduce, ArrayRef<Access> reads,
        group.reductions + results > kMostReductionsOfWork))
     return "its reader's kernel is at its limit of reductions";
   Domain *inputs = nullptr;
-  if (!isLongLoneRow(lines, target.gpu) &&
-      llvm::all_of(
-          reads,
-          [&](const Access &read) { return isRowAccess(read, lines); }) &&
+  std::optional<LineLayout> rows = matchRows(reads, lines);
+  if (rows && !isLongLoneRow(lines, target.gpu) &&
       (group.kind != WorkKind::Ffn ||
        (!isStored && getIdentity(reduce.getBody())))) {
-    holdRows(group, lines);
+    holdRows(group, *rows);
     inputs = group.elements;
     group.revisitsRows |=
         inputs == group.output || llvm::any_of(reads, [&](const Access &read) {
@@ -125,8 +135,12 @@ StringRef Fusion::attachReduce(ReduceOp reduce, ArrayRef<Access> reads,
   group.reduced[reads[0].domain] = {lines.length, beside + results};
   group.reductions += results;
   reducers[{findSource(lines), lines.count}] = {reduce, &group};
+  Index position = inputs->position;
+  if (inputs == group.elements && group.rows != lines.getLayout())
+    position = lines.getPosition(space, group.rows.getLine(space, position),
+                                 group.rows.getPlace(space, position));
   for (Value input : lines.inputs)
-    readAll(input, inputs);
+    addAccess(input, {inputs, position, static_cast<double>(inputs->size)});
   for (Value init : reduce.getInitValues())
     readAll(init, addDomain(group, Domain::Other, 1));
   return "";
@@ -179,7 +193,8 @@ bool Fusion::joinSibling(ReduceOp reduce, ArrayRef<Access> reads) {
   Domain *output = host->output;
   Access own{output,
              output->size == lines.countElements()
-                 ? lines.getLine(space, output->position)
+                 ? (host->elements ? host->rows : lines.getLayout())
+                       .getLine(space, output->position)
                  : output->position,
              static_cast<double>(lines.count)};
   if (!attach(reduce, own, /*isStored=*/true).empty())

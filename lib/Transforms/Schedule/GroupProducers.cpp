@@ -123,8 +123,7 @@ StringRef Fusion::findFusionRefusal(Operation *op, Accesses &reads) {
   if (cone.rowReduce) {
     const LineLayout &rows = *cone.rowReduce;
     bool isPerRow = countElements(result) == rows.count;
-    auto isOwnRow = [&](const Access &read) { return isRowAccess(read, rows); };
-    if (isPerRow && perGroup.size() == 1 && llvm::all_of(reads, isOwnRow))
+    if (isPerRow && perGroup.size() == 1 && matchRows(reads, rows))
       return "";
     auto isElsewhere = [&](const Access &read) {
       return isPrologue(read) || read.domain != reads[0].domain;
@@ -188,12 +187,12 @@ bool Fusion::tryHost(Value tensor, ArrayRef<Access> reads, Group &host) {
   };
   if (!llvm::all_of(reads, isWhole)) {
     std::optional<LineLayout> lines = summarize(tensor).rowReduce;
-    if (!lines || lines->count != countElements(tensor) ||
-        !llvm::all_of(reads, [&](const Access &read) {
-          return isRowAccess(read, *lines);
-        }))
+    if (!lines || lines->count != countElements(tensor))
       return false;
-    holdRows(host, *lines);
+    std::optional<LineLayout> rows = matchRows(reads, *lines);
+    if (!rows)
+      return false;
+    holdRows(host, *rows);
   }
   host.revisitsRows |= countElements(tensor) != host.output->size;
   host.outputs.insert(tensor);

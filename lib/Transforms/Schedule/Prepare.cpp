@@ -103,6 +103,28 @@ static void prepareDot(DotGeneralOp dot, Target target, DecisionLog &log) {
                                      : types.sums);
 }
 
+/// Takes a line that many blocks share in the order of a transpose's operand,
+/// if any order will do.
+static void reorderReduction(ReduceOp reduce, const Gpu &gpu) {
+  Lines lines(reduce);
+  auto transpose = findSource(lines).getDefiningOp<TransposeOp>();
+  if (!transpose || !getIdentity(reduce.getBody()) ||
+      !isLongLoneRow(lines, gpu))
+    return;
+  SmallVector<int64_t> sorted = lines.along;
+  llvm::sort(sorted, [&](int64_t lhs, int64_t rhs) {
+    return transpose.getPermutation()[lhs] < transpose.getPermutation()[rhs];
+  });
+  if (sorted == lines.along)
+    return;
+  auto order = llvm::to_vector(llvm::seq(transpose.getType().getRank()));
+  for (auto [place, dimension] : llvm::zip_equal(lines.along, sorted))
+    order[place] = dimension;
+  OpBuilder builder(reduce);
+  reduce.getInputsMutable().assign(
+      TransposeOp::create(builder, reduce.getLoc(), lines.inputs[0], order));
+}
+
 /// Where indices may repeat, operands that a combiner mixes change together.
 static void prepareScatter(ScatterOp scatter) {
   if (scatter.getNumResults() > 1 && !scatter.getUniqueIndices() &&
@@ -263,6 +285,8 @@ void accy::prepareForFusion(func::FuncOp function, Target target,
       splitConcatenate(concatenate);
     } else if (auto dot = dyn_cast<DotGeneralOp>(op)) {
       prepareDot(dot, target, log);
+    } else if (auto reduce = dyn_cast<ReduceOp>(op)) {
+      reorderReduction(reduce, target.gpu);
     } else if (auto scatter = dyn_cast<ScatterOp>(op)) {
       prepareScatter(scatter);
     } else if (auto constant = dyn_cast<ConstantOp>(op)) {
