@@ -189,10 +189,8 @@ static double getGrainPenalty(Grain grain, int64_t lanes, int64_t beside,
 
 /// A thread that reads both ways holds a square of vectors.
 static int64_t getWidestVector(Grain grain, int64_t elementBytes) {
-  return std::min<int64_t>(kVectorBytes / elementBytes, !grain.across
-                                                            ? kVectorBytes
-                                                        : grain.along ? 4
-                                                                      : 8);
+  int64_t vector = kVectorBytes / elementBytes;
+  return grain.across ? std::min<int64_t>(vector, grain.along ? 4 : 8) : vector;
 }
 
 void Lister::operator()(const ElementwiseShape &shape) {
@@ -340,8 +338,7 @@ void Lister::operator()(const RowShape &shape) {
     int64_t perLane = divideCeilSigned(vectors, lanes), step = across * along;
     // A thread of a large block has only 64 registers.
     int64_t mostHeld = kMostHeldWords / std::max<int64_t>(threads / 256, 1);
-    // Several tensors may take twice the registers of one, and so may one that
-    // would otherwise be read again.
+    // Holding a line is worth up to twice the usual registers.
     bool holds = (perLane == 1 && threads <= 256) ||
                  (perLane * step * words <= 2 * mostHeld &&
                   perLane * step <= kMostHeldWords && perLane <= 16);

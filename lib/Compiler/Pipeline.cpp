@@ -37,7 +37,7 @@ std::vector<Stage> accy::getStages(const CompileOptions &options) {
                           options.listCandidates}));
   add("expand-works", 1, countOps, createExpandWorksPass());
   add("bufferize", 1, countOps, createBufferizePass());
-  add("kernelize", 1, countKernelOps, createKernelizePass());
+  add("kernelize", 2, countKernelOps, createKernelizePass());
   add("pair-n64", 1, countOps,
       createPairN64Pass({.require = options.pairN64 == "require"}));
   add("stage-loads", 1, countOps, createStageLoadsPass());

@@ -8,7 +8,7 @@
 namespace accy {
 
 /// Changes whenever the candidates of some work do.
-constexpr int64_t kScheduleVersion = 1;
+constexpr int64_t kScheduleVersion = 2;
 
 /// The choices that make a work's kernel. A kind leaves at 0 what it lacks.
 struct Schedule {

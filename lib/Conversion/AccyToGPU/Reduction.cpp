@@ -47,7 +47,8 @@ static void generateSection(Kernel &kernel, const ReductionShape &shape,
   Indices parts =
       space.delinearize(team.group, {plan.chunks, plan.groups / plan.chunks});
   // Chunks that atomics combine have one result between them.
-  Index chunk = parts[0], ownChunk = section.chunks > 1 ? chunk : 0;
+  const Index &chunk = parts[0];
+  Index ownChunk = section.chunks > 1 ? chunk : 0;
   int64_t columns = section.size / section.chunks / section.stride;
   Indices positions = getRun(parts[1] * plan.across, plan.across);
   for (Index &position : positions) {

@@ -137,14 +137,22 @@ LogicalResult GatherOp::inferReturnTypes(MLIRContext *,
   return success();
 }
 
+/// The inputs and the updates pair up, on both sides of one more operand.
+template <typename Adaptor>
+static bool checkUpdates(const Constraints &check, Adaptor op) {
+  return check.require(op.getOperands().size() % 2 == 1,
+                       "must have one update for each input") &&
+         check.shareShape("inputs", op.getInputs()) &&
+         check.matchInputs("updates", op.getUpdates(), op.getInputs(),
+                           getTensorType(op.getUpdates().front()).getShape());
+}
+
 LogicalResult ScatterOp::inferReturnTypes(MLIRContext *,
                                           std::optional<Location> loc,
                                           Adaptor op,
                                           SmallVectorImpl<Type> &types) {
   Constraints check(loc, getOperationName());
-  if (!check.require(op.getOperands().size() % 2 == 1,
-                     "must have one update for each input") ||
-      !check.shareShape("inputs", op.getInputs()))
+  if (!checkUpdates(check, op))
     return failure();
   Windows windows{
       getTensorType(op.getInputs().front()),
@@ -160,8 +168,6 @@ LogicalResult ScatterOp::inferReturnTypes(MLIRContext *,
   llvm::append_range(types, op.getInputs().getTypes());
   return success(
       windows.verify(check) &&
-      check.matchInputs("updates", op.getUpdates(), op.getInputs(),
-                        update.getShape()) &&
       check.hasLength("the updates' shape", update.getRank(),
                       windows.getBatchShape().size() + windowDims.size()) &&
       check.require(
@@ -204,15 +210,11 @@ LogicalResult FoldUpdatesOp::inferReturnTypes(MLIRContext *,
                                               Adaptor op,
                                               SmallVectorImpl<Type> &types) {
   Constraints check(loc, getOperationName());
-  if (!check.require(op.getOperands().size() % 2 == 1,
-                     "must have one update for each input") ||
-      !check.shareShape("inputs", op.getInputs()))
+  if (!checkUpdates(check, op))
     return failure();
   RankedTensorType update = getTensorType(op.getUpdates().front());
   llvm::append_range(types, op.getInputs().getTypes());
   return success(
-      check.matchInputs("updates", op.getUpdates(), op.getInputs(),
-                        update.getShape()) &&
       checkLinks(check, op.getLinks(),
                  getTensorType(op.getInputs().front()).getNumElements(),
                  update.getNumElements()));

@@ -39,6 +39,12 @@ void Fusion::holdRows(Group &group, const LineLayout &rows) {
                        : group.output;
 }
 
+/// Whether a pipeline can store these lines in another layout.
+static bool canMove(const LineLayout &lines, const LineLayout &moved) {
+  return lines.length <= kLongestMovedRow && moved.count == lines.count &&
+         moved.length == lines.length && moved.getRunAlong() == moved.length;
+}
+
 /// The layout in which the readers' group holds these lines, or could, if each
 /// of its elements reads the one value of its own line.
 std::optional<LineLayout> Fusion::matchRows(ArrayRef<Access> reads,
@@ -53,10 +59,7 @@ std::optional<LineLayout> Fusion::matchRows(ArrayRef<Access> reads,
     rows = lines.match(space, group.output->position, reads[0].index);
   else if (!group.elements && group.output->size != lines.count)
     return std::nullopt;
-  if (!rows ||
-      (*rows != lines &&
-       !(hasWholeOutput && rows->count == lines.count &&
-         rows->length == lines.length && lines.length <= kLongestMovedRow)))
+  if (!rows || (*rows != lines && !(hasWholeOutput && canMove(lines, *rows))))
     return std::nullopt;
   auto isOwnRow = [&](const Access &read) {
     Domain *domain = read.domain;
@@ -116,7 +119,7 @@ StringRef Fusion::attachReduce(ReduceOp reduce, ArrayRef<Access> reads,
       return read.domain == first.domain && read.index == first.index &&
              read.isExact;
     };
-    // A group that has only held its columns in case gives that up.
+    // Columns that are held but never revisited are a plain reduction.
     bool takesReductions = group.kind == WorkKind::Elementwise ||
                            group.kind == WorkKind::Reduction ||
                            (group.kind == WorkKind::RowPipeline &&

@@ -25,8 +25,10 @@ func.func @sum_of_another_row(%x: !buffer, %r: !buffer) {
     %zero = accy.constant dense<0.0> : tensor<f32>
     // expected-error @below {{a block would read what another block computes}}
     %sums = accy.reduce %in init %zero dims = [1] : !x -> tensor<512xf32> with add
-    %wide = accy.broadcast_in_dim %sums dims = [1] : tensor<512xf32> -> !x
-    accy.yield %wide : !x
+    %own = accy.broadcast_in_dim %sums dims = [0] : tensor<512xf32> -> !x
+    %other = accy.broadcast_in_dim %sums dims = [1] : tensor<512xf32> -> !x
+    %both = accy.add %own, %other : !x
+    accy.yield %both : !x
   }
   return
 }

@@ -20,8 +20,9 @@ func.func @main(%x: !half, %y: !full) -> (!half, !half, !full, !full) {
   // CHECK-DAG: remarks.mlir:[[@LINE+2]]:{{.*}}its readers would depend on what other blocks compute
   // REPORT-DAG: its readers would depend on what other blocks compute
   %sums = accy.reduce %y init %zero dims = [0] : !full -> tensor<64xf32> with add
-  %wide = accy.broadcast_in_dim %sums dims = [0] : tensor<64xf32> -> !full
-  // CHECK-DAG: remarks.mlir:[[@LINE+1]]:{{.*}}2 ops run as one elementwise kernel
-  %shares = accy.div %y, %wide : !full
+  %rows = accy.broadcast_in_dim %sums dims = [0] : tensor<64xf32> -> !full
+  %columns = accy.broadcast_in_dim %sums dims = [1] : tensor<64xf32> -> !full
+  // CHECK-DAG: remarks.mlir:[[@LINE+1]]:{{.*}}3 ops run as one elementwise kernel
+  %shares = accy.div %rows, %columns : !full
   return %hidden, %out, %exact, %shares : !half, !half, !full, !full
 }
