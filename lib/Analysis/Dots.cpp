@@ -45,7 +45,7 @@ static Element getOperand(IndexSpace &space, Value tensor,
                           const Index &free, const Index &k) {
   return {
       tensor,
-      joinAxes(space, tensor,
+      joinAxes(space, getSizes(tensor),
                {{side.batch, batch}, {side.free, free}, {side.contracted, k}})};
 }
 

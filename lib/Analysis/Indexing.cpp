@@ -66,6 +66,15 @@ std::optional<Index> accy::getResultPosition(IndexSpace &space, Operation *op,
   return space.linearize(result, sizes);
 }
 
+int64_t accy::getOperandStart(OpOperand &operand) {
+  auto concatenate = cast<ConcatenateOp>(operand.getOwner());
+  int64_t start = 0;
+  for (Value before :
+       concatenate.getInputs().take_front(operand.getOperandNumber()))
+    start += getSizes(before)[concatenate.getDimension()];
+  return start;
+}
+
 Element accy::skipViews(IndexSpace &space, Element element) {
   while (auto view = element.tensor.getDefiningOp<ViewOpInterface>())
     element = {view->getOperand(0),
@@ -182,8 +191,8 @@ int64_t accy::getExtent(Value tensor, ArrayRef<int64_t> dimensions) {
   return extent;
 }
 
-Index accy::joinAxes(IndexSpace &space, Value tensor, ArrayRef<Axis> axes) {
-  ArrayRef<int64_t> sizes = getSizes(tensor);
+Index accy::joinAxes(IndexSpace &space, ArrayRef<int64_t> sizes,
+                     ArrayRef<Axis> axes) {
   Indices coordinates(sizes.size());
   for (const Axis &axis : axes) {
     auto extents = llvm::map_to_vector(

@@ -22,18 +22,13 @@ LineLayout::LineLayout(ArrayRef<int64_t> shape, ArrayRef<int64_t> along) {
   }
 }
 
-Index LineLayout::getPosition(IndexSpace &space, Index line,
-                              Index place) const {
-  Indices coordinates;
-  for (auto [number, run] : llvm::enumerate(runs)) {
-    Index &rest = number % 2 == 0 ? line : place;
-    bool isOutermost = number + 2 >= runs.size();
-    coordinates.insert(coordinates.begin(),
-                       isOutermost ? rest : space.mod(rest, run));
-    if (!isOutermost)
-      rest = space.floorDiv(rest, run);
-  }
-  return space.linearize(coordinates, llvm::to_vector(llvm::reverse(runs)));
+Index LineLayout::getPosition(IndexSpace &space, const Index &line,
+                              const Index &place) const {
+  Axis axes[] = {{{}, line}, {{}, place}};
+  int64_t rank = std::ssize(runs);
+  for (int64_t dimension = 0; dimension < rank; ++dimension)
+    axes[(rank - 1 - dimension) % 2].dimensions.push_back(dimension);
+  return joinAxes(space, llvm::to_vector(llvm::reverse(runs)), axes);
 }
 
 /// Joins the coordinates in every second run, from run `first` on.

@@ -128,12 +128,8 @@ int64_t Finder::followShift(OpOperand &operand, int64_t shift) {
       start = pad.getEdgePaddingLow()[dimension];
     else if (sizes[dimension] == resultSizes[dimension])
       continue;
-    else if (!isa<ConcatenateOp>(op))
-      start = 1;
     else
-      for (Value before :
-           op->getOperands().take_front(operand.getOperandNumber()))
-        start += getSizes(before)[dimension];
+      start = isa<ConcatenateOp>(op) ? getOperandStart(operand) : 1;
     coordinate = llvm::mod(coordinate.getConstant() - start, sizes[dimension]);
   }
   return space.linearize(coordinates, sizes).getConstant();

@@ -17,6 +17,11 @@ def pytest_addoption(parser):
     parser.addoption("--sweeps", type=int, default=15, help="how many seeds of each sweep to try")
 
 
+def pytest_generate_tests(metafunc):
+    if "sweep_seed" in metafunc.fixturenames:
+        metafunc.parametrize("sweep_seed", range(metafunc.config.getoption("sweeps")))
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -13,11 +13,6 @@ from jax_programs import BF16, Program, check, kinds_of, whole
 F16, F32, I32 = np.float16, np.float32, np.int32
 
 
-def pytest_generate_tests(metafunc):
-    if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(metafunc.config.getoption("sweeps")))
-
-
 def quantize(x, axis):
     scale = abs(x).max(axis, keepdims=True) / 4
     return jnp.round(x / scale), scale
@@ -120,16 +115,16 @@ def exact_pipeline(x, axes):
     return y + total + jnp.expand_dims(first, axes), first
 
 
-def test_random_layouts(run_program, rng, seed):
-    pick = random.Random(seed)
+def test_random_layouts(run_program, rng, sweep_seed):
+    pick = random.Random(sweep_seed)
     shape = [pick.choice([1, 2, 3, 8, 12, 33, 64]) for _ in range(pick.choice([2, 3, 4]))]
     axes = tuple(sorted(pick.sample(range(len(shape)), pick.choice([1, 1, len(shape) - 1]))))
     shape[axes[0]] = pick.choice([5, 16, 37])
     while np.prod(shape) > 20_000:
         shape[np.argmax(shape)] //= 4
-    order = pick.sample(range(len(shape)), len(shape)) if seed % 3 == 0 else range(len(shape))
+    order = pick.sample(range(len(shape)), len(shape)) if sweep_seed % 3 == 0 else range(len(shape))
     x = whole(rng, [shape[i] for i in order], pick.choice([np.int8, F16, BF16, F32, np.float64]))
-    moved = pick.randrange(len(shape)) if len(axes) == 1 and seed % 2 else axes[0]
+    moved = pick.randrange(len(shape)) if len(axes) == 1 and sweep_seed % 2 else axes[0]
     print(shape, axes, order, moved, x.dtype)
 
     def function(x):

@@ -12,11 +12,6 @@ F16, F32 = np.float16, np.float32
 SECTOR = 32
 
 
-def pytest_generate_tests(metafunc):
-    if "seed" in metafunc.fixturenames:
-        metafunc.parametrize("seed", range(metafunc.config.getoption("sweeps")))
-
-
 def distinct(rng, shape, dtype):
     return rng.integers(0, 127, shape).astype(dtype)
 
@@ -114,8 +109,8 @@ def test_reductions_and_scans_follow_their_inputs(run_program, rng, case):
     assert run.total("global_load_sectors") <= 1.05 * inputs * x.nbytes / SECTOR
 
 
-def test_random_heroes(run_program, rng, seed):
-    pick = random.Random(seed)
+def test_random_heroes(run_program, rng, sweep_seed):
+    pick = random.Random(sweep_seed)
     shape = [pick.choice([1, 3, 8, 12, 33, 64]) for _ in range(pick.choice([2, 3]))]
     axis = pick.randrange(len(shape))
     shape[axis] = pick.choice([4, 37, 300])
@@ -127,7 +122,7 @@ def test_random_heroes(run_program, rng, seed):
             lambda v: lax.argmax(v, axis, np.int32),
             lambda v: (v.max(axis).T + 1, v.min(axis)),
             lambda v: v.sum(dtype=np.int32),
-            lambda v: lax.cumsum(v, axis, reverse=seed % 2 == 0),
+            lambda v: lax.cumsum(v, axis, reverse=sweep_seed % 2 == 0),
         ]
     )
     x, y = (distinct(rng, [shape[i] for i in order], dtype) for order in orders)
@@ -135,14 +130,14 @@ def test_random_heroes(run_program, rng, seed):
 
     def function(x, y):
         x, y = x.transpose(np.argsort(orders[0])), y.transpose(np.argsort(orders[1]))
-        return hero(x - y if seed % 3 else x)
+        return hero(x - y if sweep_seed % 3 else x)
 
     check(run_program, function, x, y, flags=[f"--candidate={pick.randrange(12)}"])
 
 
-def test_random_shape_ops(run_program, rng, seed):
+def test_random_shape_ops(run_program, rng, sweep_seed):
     """Chains of shape ops over tensors of both orders, with sizes that break every alignment."""
-    pick = random.Random(seed)
+    pick = random.Random(sweep_seed)
     dtype = pick.choice([np.int8, F16, BF16, F32, np.int32, np.float64])
     arguments, steps = [], []
 

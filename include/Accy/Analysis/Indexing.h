@@ -49,6 +49,9 @@ Index getOperandPosition(IndexSpace &space, mlir::Operation *transparent,
 std::optional<Index> getResultPosition(IndexSpace &space, mlir::Operation *op,
                                        const Index &position);
 
+/// Where an operand of a concatenate starts, along the joined dimension.
+int64_t getOperandStart(mlir::OpOperand &operand);
+
 struct Element {
   mlir::Value tensor;
   Index position;
@@ -101,8 +104,8 @@ struct Axis {
   Index position;
 };
 int64_t getExtent(mlir::Value tensor, llvm::ArrayRef<int64_t> dimensions);
-/// The position of the element at these places on axes that cover the tensor.
-Index joinAxes(IndexSpace &space, mlir::Value tensor,
+/// The position of the element at these places on axes that cover the shape.
+Index joinAxes(IndexSpace &space, llvm::ArrayRef<int64_t> sizes,
                llvm::ArrayRef<Axis> axes);
 
 } // namespace accy

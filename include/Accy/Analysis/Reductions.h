@@ -44,7 +44,8 @@ struct LineLayout {
     return getInner() > 1 || count == 1 ? getInner() : runs[2];
   }
 
-  Index getPosition(IndexSpace &space, Index line, Index place) const;
+  Index getPosition(IndexSpace &space, const Index &line,
+                    const Index &place) const;
   Index getLine(IndexSpace &space, const Index &position) const;
   Index getPlace(IndexSpace &space, const Index &position) const;
 

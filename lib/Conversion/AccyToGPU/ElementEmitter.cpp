@@ -145,18 +145,14 @@ ElementEmitter::Source ElementEmitter::locate(OpOperand &operand,
                                               const Index &position) {
   Operation *op = operand.getOwner();
   Value tensor = operand.get(), result = op->getResult(0);
-  unsigned number = operand.getOperandNumber();
   auto always = [&](const Index &source) {
     return Source{source, builder.getBool(true)};
   };
   return TypeSwitch<Operation *, Source>(op)
       .Case([&](PadOp pad) { return locatePadded(pad, position); })
       .Case([&](ConcatenateOp concatenate) {
-        int64_t dimension = concatenate.getDimension(), start = 0;
-        for (Value before : op->getOperands().take_front(number))
-          start += getSizes(before)[dimension];
         Indices starts(getSizes(result).size());
-        starts[dimension] = start;
+        starts[concatenate.getDimension()] = getOperandStart(operand);
         return locatePart(tensor, result, starts, position);
       })
       .Case([&](GatherOp gather) {
@@ -168,7 +164,7 @@ ElementEmitter::Source ElementEmitter::locate(OpOperand &operand,
                                      getSizes(tensor)));
       })
       .Case([&](DynamicUpdateSliceOp update) {
-        if (number == 0)
+        if (operand.getOperandNumber() == 0)
           return always(position);
         Indices starts;
         for (auto [start, whole, part] : llvm::zip_equal(
@@ -220,13 +216,11 @@ Values ElementEmitter::emitSomeOperands(ConcatenateOp concatenate,
                                         const llvm::SmallBitVector &wanted,
                                         ArrayRef<Index> positions,
                                         ValueRange others) {
-  return emitOperands(concatenate->getOpOperands(), 0, wanted, positions,
-                      others);
+  return emitOperands(concatenate->getOpOperands(), wanted, positions, others);
 }
 
 /// A binary search. Elements that take the same branches take them together.
 Values ElementEmitter::emitOperands(MutableArrayRef<OpOperand> operands,
-                                    int64_t start,
                                     const llvm::SmallBitVector &wanted,
                                     ArrayRef<Index> positions,
                                     ValueRange others) {
@@ -241,10 +235,9 @@ Values ElementEmitter::emitOperands(MutableArrayRef<OpOperand> operands,
                 }));
 
   auto concatenate = cast<ConcatenateOp>(operands[0].getOwner());
-  int64_t dimension = concatenate.getDimension(), middle = start;
-  MutableArrayRef<OpOperand> first = operands.take_front(operands.size() / 2);
-  for (OpOperand &operand : first)
-    middle += getSizes(operand.get())[dimension];
+  size_t half = operands.size() / 2;
+  int64_t dimension = concatenate.getDimension(),
+          middle = getOperandStart(operands[half]);
   llvm::MapVector<Value, SmallVector<size_t>> byCondition;
   for (auto [number, position] : llvm::enumerate(positions)) {
     Indices place = builder.space.delinearize(position, getSizes(concatenate));
@@ -260,10 +253,11 @@ Values ElementEmitter::emitOperands(MutableArrayRef<OpOperand> operands,
     }
     Values results = builder.ifThenElse(
         condition,
-        [&] { return emitOperands(first, start, wanted, some, rest); },
         [&] {
-          return emitOperands(operands.drop_front(first.size()), middle, wanted,
-                              some, rest);
+          return emitOperands(operands.take_front(half), wanted, some, rest);
+        },
+        [&] {
+          return emitOperands(operands.drop_front(half), wanted, some, rest);
         });
     for (auto [number, result] : llvm::zip_equal(numbers, results))
       values[number] = result;

@@ -84,7 +84,7 @@ private:
   mlir::Value emitIota(IotaOp iota, const Index &position);
   Values emitShapeOp(mlir::Operation *op, llvm::ArrayRef<Index> positions);
   Values emitOperands(llvm::MutableArrayRef<mlir::OpOperand> operands,
-                      int64_t start, const llvm::SmallBitVector &wanted,
+                      const llvm::SmallBitVector &wanted,
                       llvm::ArrayRef<Index> positions, mlir::ValueRange others);
   Source locatePadded(PadOp pad, const Index &position);
   Source locatePart(mlir::Value part, mlir::Value whole,
