@@ -11,6 +11,7 @@ accy_add_mlir_library(AccyStablehloToAccy
   RaggedDot.cpp
   RandomBits.cpp
   Regions.cpp
+  ScanOp.cpp
   ShorthandOps.cpp
   SourceOp.cpp
   StablehloToAccy.cpp

@@ -21,7 +21,7 @@ static std::string getConvertedName(Operation *op) {
   if (getName(op) == "stablehlo.composite")
     if (auto name = op->getAttrOfType<StringAttr>("name");
         name && llvm::is_contained({"chlo.erf", "chlo.erfc", "chlo.ragged_dot",
-                                    "chlo.tan", "chlo.top_k"},
+                                    "chlo.scan", "chlo.tan", "chlo.top_k"},
                                    name.getValue()))
       return name.str();
   if (getName(op) == "stablehlo.custom_call")
@@ -65,8 +65,8 @@ Importer::Importer(ModuleOp module, std::vector<Expectation> *expectations)
   for (auto *add :
        {addBitConverters, addChloConverters, addCombiningConverters,
         addControlConverters, addDotConverters, addOrderConverters,
-        addRaggedDotConverters, addRandomConverters, addTensorConverters,
-        addWindowConverters, addShorthandConverters})
+        addRaggedDotConverters, addRandomConverters, addScanConverters,
+        addTensorConverters, addWindowConverters, addShorthandConverters})
     add(converters);
 }
 

@@ -133,6 +133,7 @@ void addDotConverters(Converters &converters);
 void addOrderConverters(Converters &converters);
 void addRaggedDotConverters(Converters &converters);
 void addRandomConverters(Converters &converters);
+void addScanConverters(Converters &converters);
 void addTensorConverters(Converters &converters);
 void addWindowConverters(Converters &converters);
 /// These build on the others, and so come last.

@@ -110,3 +110,14 @@ func.func @others(%s: !s) {
   %2 = "stablehlo.add"(%s, %s) <{unheard_of = 1}> : (!s, !s) -> !s
   return
 }
+
+// CHECK-LABEL: @scan
+func.func @scan(%x: tensor<4xf32>, %s: !s) {
+  // CHECK-NEXT: chlo.scan(%arg0) inits (%arg1) dimension=0 attributes {is_reverse = true} {
+  %0:2 = chlo.scan(%x) inits (%s) dimension=0 attributes {is_reverse = true} {
+  ^bb0(%a: !s, %c: !s):
+    stablehlo.return %c, %a : !s, !s
+  // CHECK: } : (tensor<4xf32>, tensor<f32>) -> (tensor<4xf32>, tensor<f32>)
+  } : (tensor<4xf32>, !s) -> (tensor<4xf32>, !s)
+  return
+}

@@ -35,7 +35,7 @@ def layers(stack, x):
 def mixed(x, at):
     rounded = lax.reduce_precision(jnp.pad(x[::2, 1:], 1), 5, 2)
     product = jnp.dot(x, x.T, precision="BF16_BF16_F32")
-    sums = lax.reduce_window(x[::-1], 0.0, lax.add, (len(x), 1), (1, 1), [(len(x) - 1, 0), (0, 0)])
+    sums = jnp.cumsum(x[::-1])
     return rounded, product, x.at[at].add(x[at]), sums, jnp.clip(jnp.sinh(x), 0, 1)
 
 
@@ -75,7 +75,7 @@ def test_accy_and_jaxlib_read_each_others_syntax(name):
         assert str(ir.Module.parse(optimize(generic))) == str(ir.Module.parse(generic))
     exported = jax.export.export(jax.jit(function), platforms=["cuda"])(*arguments)
     again = optimize(exported.mlir_module(), "--convert-stablehlo-to-accy")
-    for op in ("convolution", "loop", "sort", "ragged_dot", "erf"):
+    for op in ("convolution", "loop", "sort", "ragged_dot", "erf", "scan"):
         assert again.count(f"accy.{op} ") == imported.count(f"accy.{op} ")
 
 

@@ -88,6 +88,19 @@ def Chlo_RaggedDotOp : Chlo_Op<"ragged_dot",
     (ins Chlo_RaggedDotAttr:$ragged_dot_dimension_numbers,
          OptionalAttr<ArrayAttr>:$precision_config)>;
 
+// The operands are inputs and initial values; the results, outputs and carries.
+def Chlo_ScanOp : Chlo_Op<"scan", Hlo_Variadic,
+    (ins Hlo_Integer:$dimension, OptionalAttr<Hlo_Integer>:$scan_dim_size,
+         OptionalAttr<BoolAttr>:$is_reverse,
+         OptionalAttr<BoolAttr>:$is_associative,
+         DenseI32ArrayAttr:$operandSegmentSizes,
+         DenseI32ArrayAttr:$resultSegmentSizes)> {
+  let results = (outs Variadic<AnyType>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}
+
 def Chlo_TopKOp : Chlo_Op<"top_k", Hlo_Unary, (ins Hlo_Integer:$k)> {
   let results = (outs AnyType:$values, AnyType:$indices);
   let assemblyFormat = [{

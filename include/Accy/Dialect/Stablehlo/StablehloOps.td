@@ -299,7 +299,8 @@ def Stablehlo_CompositeOp : Stablehlo_VariadicOp<"composite", Hlo_Variadic,
          OptionalAttr<DictionaryAttr>:$composite_attributes,
          OptionalAttr<FlatSymbolRefAttr>:$decomposition,
          OptionalAttr<AnyAttr>:$version)> {
-  let assemblyFormat = "($name^)? $inputs" # functionType;
+  let regions = (region VariadicRegion<SizedRegion<1>>:$bodies);
+  let assemblyFormat = "($name^)? $inputs (` ` `(` $bodies^ `)`)?" # functionType;
 }
 
 def Stablehlo_CustomCallOp : Stablehlo_VariadicOp<"custom_call", Hlo_Variadic,
