@@ -346,12 +346,24 @@ Value TileEmitter::copyToShared(const Multiplier &multiplier, Value source,
   return shared;
 }
 
+/// The steps through a held operand, of which the last may be shorter. ptxas
+/// overlaps the promoted sums of mma.sync until it spills, so they are few.
+static int64_t getHeldStep(const Kernel &kernel, const Multiplier &multiplier,
+                           int64_t depth) {
+  return multiplier.types.promotes && !kernel.schedule.warpgroups &&
+                 depth > kPromotionDepth &&
+                 llvm::isPowerOf2_64(depth % kPromotionDepth)
+             ? kPromotionDepth
+             : multiplier.getStep(depth);
+}
+
 HeldOperand TileEmitter::hold(const Multiplier &multiplier, Value matrix) {
   HeldOperand held{matrix};
   int64_t depth = tile::getShape(matrix.getType()).column,
-          step = multiplier.getStep(depth);
+          step = getHeldStep(kernel, multiplier, depth);
   for (int64_t k = 0; kernel.schedule.residentA && k < depth; k += step)
-    held.resident.push_back(load(multiplier.getLeftType(step), matrix, {0, k}));
+    held.resident.push_back(load(
+        multiplier.getLeftType(std::min(step, depth - k)), matrix, {0, k}));
   return held;
 }
 
@@ -359,28 +371,33 @@ Values TileEmitter::multiplyHeld(ArrayRef<Multiplier> multipliers,
                                  const HeldOperand &left, ValueRange rights,
                                  const Index &column) {
   int64_t depth = tile::getShape(left.matrix.getType()).column;
-  int64_t step = multipliers[0].getStep(depth);
+  int64_t step = getHeldStep(kernel, multipliers[0], depth);
   auto multiplyStep = [&](Value operand, const Index &number, ValueRange sums) {
+    int64_t length = tile::getShape(operand.getType()).column;
     Values next;
     for (auto [multiplier, right, sum] :
          llvm::zip_equal(multipliers, rights, sums))
       next.push_back(multiply(
           multiplier, operand,
-          load(multiplier.getRightType(step), right, {number * step, column}),
+          load(multiplier.getRightType(length), right, {number * step, column}),
           sum));
     return next;
+  };
+  auto loadStep = [&](int64_t length, const Index &number, ValueRange sums) {
+    return multiplyStep(load(multipliers[0].getLeftType(length), left.matrix,
+                             {0, number * step}),
+                        number, sums);
   };
   Values sums = llvm::map_to_vector(multipliers,
                                     [&](auto &each) { return getZeros(each); });
   for (auto [number, operand] : llvm::enumerate(left.resident))
     sums = multiplyStep(operand, static_cast<int64_t>(number), sums);
-  if (left.resident.empty())
-    sums = builder.forEach(
-        0, depth / step, sums, [&](const Index &number, ValueRange running) {
-          return multiplyStep(load(multipliers[0].getLeftType(step),
-                                   left.matrix, {0, number * step}),
-                              number, running);
-        });
+  if (left.resident.empty()) {
+    sums =
+        builder.forEach(0, depth / step, sums, std::bind_front(loadStep, step));
+    if (depth % step != 0)
+      sums = loadStep(depth % step, depth / step, sums);
+  }
   for (Value &sum : sums)
     sum = tile::AwaitOp::create(builder, sum);
   return sums;

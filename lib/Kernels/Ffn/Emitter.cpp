@@ -109,8 +109,8 @@ void FfnShape::emit(Kernel &kernel) const {
   for (const Product &product : ffn.expansions)
     upWeights.push_back(getWeights(expansions.emplace_back(
         kernel, product, Point{schedule.tileM, kFfnSliceWidth})));
-  Multiplier contraction(kernel, last,
-                         {schedule.tileM, roundUp(last.columns, 32)});
+  int64_t passColumns = ffn.countPassColumns(schedule);
+  Multiplier contraction(kernel, last, {schedule.tileM, passColumns});
   Value downWeights = getWeights(contraction);
 
   const Multiplier &first = expansions[0];
@@ -129,7 +129,8 @@ void FfnShape::emit(Kernel &kernel) const {
   }
   HeldOperand input = tiles.hold(first, shared);
 
-  auto doSlice = [&](const Index &slice, ValueRange sums) {
+  auto doSlice = [&](const Index &firstColumn, const Index &slice,
+                     ValueRange sums) {
     Index column = slice * kFfnSliceWidth;
     Values expanded = tiles.multiplyHeld(expansions, input, upWeights, column);
     // Past the hidden size the activation of zero could be anything, even NaN.
@@ -149,13 +150,19 @@ void FfnShape::emit(Kernel &kernel) const {
         })[0];
     hidden = tiles.convert(hidden, contraction.layouts.lhs);
     Value weights = tiles.load(contraction.getRightType(kFfnSliceWidth),
-                               downWeights, {column, 0});
+                               downWeights, {column, firstColumn});
     return Values{tiles.multiply(contraction, hidden, weights, sums[0])};
   };
-  Operation *loop =
-      builder.createLoop(0, llvm::divideCeilSigned(last.depth, kFfnSliceWidth),
-                         tiles.getZeros(contraction), doSlice);
-  tile::RingShape{schedule.stages, schedule.chunkBytes}.write(loop);
-  tiles.storeOutputs(contraction, batch, {firstRow, 0},
-                     tile::AwaitOp::create(builder, loop->getResult(0)));
+  auto doPass = [&](const Index &pass, ValueRange) {
+    Index firstColumn = pass * passColumns;
+    Operation *loop = builder.createLoop(
+        0, llvm::divideCeilSigned(last.depth, kFfnSliceWidth),
+        tiles.getZeros(contraction), std::bind_front(doSlice, firstColumn));
+    tile::RingShape{schedule.stages, schedule.chunkBytes}.write(loop);
+    tiles.storeOutputs(contraction, batch, {firstRow, firstColumn},
+                       tile::AwaitOp::create(builder, loop->getResult(0)));
+    return Values();
+  };
+  builder.forEach(0, llvm::divideCeilSigned(last.columns, passColumns), {},
+                  doPass);
 }

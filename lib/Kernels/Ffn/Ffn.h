@@ -27,14 +27,21 @@ struct Ffn {
   static Match<Ffn> match(DotGeneralOp contraction,
                           llvm::function_ref<bool(mlir::Operation *)> taken);
 
+  /// The columns of the result that one walk over the hidden slices gives.
+  int64_t countPassColumns(const Schedule &schedule) const {
+    return schedule.tileN ? schedule.tileN : roundUp(contraction.columns, 32);
+  }
+
   llvm::SmallVector<Product, 2> expansions;
   Product contraction;
   /// The expansions and the activation.
   OpSet inner;
 };
 
-/// These need no work, so that the fusion can be weighed beforehand.
-Candidates getFfnCandidates(const Ffn &ffn, Target target);
+/// These need no work, so that the fusion can be weighed beforehand. Each
+/// of the `passes` computes the hidden tensor again, for its part of the
+/// result.
+Candidates getFfnCandidates(const Ffn &ffn, Target target, int64_t passes = 1);
 
 struct FfnShape final : WorkShape {
   Ffn ffn;

@@ -6,6 +6,8 @@
 #include "Kernel.h"
 #include "ScheduleChecker.h"
 
+#include "Accy/Kernels/Trials.h"
+
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -40,7 +42,8 @@ static bool hasFittingTypes(const Ffn &ffn, Target target) {
          });
 }
 
-Candidates accy::getFfnCandidates(const Ffn &ffn, Target target) {
+Candidates accy::getFfnCandidates(const Ffn &ffn, Target target,
+                                  int64_t passes) {
   if (!hasFittingTypes(ffn, target))
     return {};
   const Gpu &gpu = target.gpu;
@@ -50,7 +53,7 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target) {
   DotTypes down = DotTypes::choose(last, target);
   auto gates = static_cast<int64_t>(ffn.expansions.size());
   int64_t in = padToPanels(first.depth, up.getBytes(), arch),
-          out = roundUp(last.columns, 32);
+          out = roundUp(divideCeilSigned(last.columns, passes), 32);
   int64_t slices = divideCeilSigned(last.depth, kFfnSliceWidth);
   int64_t downBytes = kFfnSliceWidth * out * down.getBytes();
   int64_t weightBytes = gates * in * kFfnSliceWidth * up.getBytes() + downBytes;
@@ -81,9 +84,10 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target) {
       break;
     int64_t inputBytes = rows * in * up.getBytes();
     // Weights that pass through the consumers' registers do so in smaller
-    // chunks.
-    int64_t chunkBytes =
-        isDirect || arch.hasProducer ? arch.chunkBytes : threads * 32;
+    // chunks, and in yet smaller ones where two passes leave too few.
+    int64_t chunkBytes = isDirect || arch.hasProducer
+                             ? arch.chunkBytes
+                             : threads * (passes > 2 ? 16 : 32);
     int64_t stageBytes = std::max(chunkBytes, downBytes);
     for (auto [residentA, pair] :
          {std::pair(false, true), std::pair(true, false),
@@ -103,7 +107,7 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target) {
                        threads / arch.productThreads * weightBytes +
                            (residentA ? 0 : inputBytes / (1 + pair)),
                        weightBytes};
-      block.edgeBytes = inputBytes + 4 * rows * out;
+      block.edgeBytes = inputBytes + 4 * rows * out * passes;
       // What passes through registers is one chunk ahead at most. Sums that
       // fill half of them leave no room for further stages' addresses.
       bool isShallow = !hasCopies && 2 * split.warpRows * out / kWarpSize >
@@ -113,6 +117,7 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target) {
       candidates.push_back(
           {{.threads = threads,
             .tileM = rows,
+            .tileN = passes > 1 ? out : 0,
             .stages = block.stages,
             .chunkBytes = chunkBytes,
             .residentA = residentA,
@@ -120,7 +125,7 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target) {
             .warpgroups = arch.hasProducer},
            block.estimate(up.getFlopsPerSecond(gpu),
                           last.batch * divideCeilSigned(last.rows, rows),
-                          slices)});
+                          passes * slices)});
     }
   }
   return candidates;
@@ -136,12 +141,17 @@ bool FfnShape::checkSchedule(ScheduleChecker &check) const {
   DotTypes up = DotTypes::choose(first, check.target),
            down = DotTypes::choose(last, check.target);
   int64_t in = padToPanels(first.depth, up.getBytes(), getArch(schedule)),
-          out = roundUp(last.columns, 32);
-  return check.takesOnly({"tile_m", "stages", "chunk_bytes", "resident_a",
-                          "pair", "warpgroups"}) &&
+          out = ffn.countPassColumns(schedule);
+  return check.takesOnly({"tile_m", "tile_n", "stages", "chunk_bytes",
+                          "resident_a", "pair", "warpgroups"}) &&
          check.require(
              hasFittingTypes(ffn, check.target),
              "the dots must be on the tensor cores, with one type of input") &&
+         (!schedule.tileN ||
+          (check.isMultiple("tile_n", schedule.tileN, 32,
+                            roundUp(last.columns, 32)) &&
+           check.require(!schedule.warpgroups,
+                         "tile_n cannot go with warpgroups"))) &&
          checkBlock(check, up, kFfnSliceWidth, 1) &&
          checkBlock(check, down, out, 1) &&
          check.isMultiple("chunk_bytes", schedule.chunkBytes, 1024,
@@ -154,12 +164,9 @@ bool FfnShape::checkSchedule(ScheduleChecker &check) const {
 }
 
 /// Off and require choose alike, among the paired candidates, and so differ in
-/// the rewrite alone. The chooser takes it back once it has ranked them.
-LogicalResult FfnShape::restrict(WorkOp work, const CompileOptions &options,
-                                 Candidates &candidates) const {
-  Mode mode = getMode(options.pairN64);
-  if (mode == Mode::Auto)
-    return success();
+/// the rewrite alone.
+static LogicalResult keepPaired(WorkOp work, const Ffn &ffn, Mode mode,
+                                Candidates &candidates) {
   auto isPaired = [](const Candidate &candidate) {
     return candidate.schedule.pair;
   };
@@ -173,6 +180,68 @@ LogicalResult FfnShape::restrict(WorkOp work, const CompileOptions &options,
   llvm::erase_if(candidates, [&](const Candidate &candidate) {
     return canPair ? !isPaired(candidate) : candidate.schedule.residentA;
   });
+  return success();
+}
+
+/// Weights that pass through registers do so in smaller chunks.
+static bool isStaged(const Schedule &schedule) {
+  return schedule.chunkBytes < getArch(schedule).chunkBytes;
+}
+
+/// Promoted products of mma.sync do not depend on each other, so ptxas starts
+/// many of a pair's at once, which no count of live values shows. That spills
+/// where the sums and the staged weights fill over half of the registers.
+static bool crowdsPromotions(const Ffn &ffn, const Schedule &schedule,
+                             Target target) {
+  auto gates = static_cast<int64_t>(ffn.expansions.size());
+  int64_t columns = ffn.countPassColumns(schedule) + 2 * gates * kFfnSliceWidth;
+  int64_t words = schedule.tileM * columns +
+                  (isStaged(schedule) ? schedule.chunkBytes / 4 : 0);
+  return schedule.pair && !schedule.warpgroups &&
+         DotTypes::choose(ffn.expansions[0], target).promotes &&
+         words / schedule.threads > divideCeilSigned(kMaxRegistersPerThread, 2);
+}
+
+/// Whether it has more live values than registers. ptxas still finds room where
+/// 16-bit weights are copied.
+static bool overflows(const Ffn &ffn, const Candidate &candidate,
+                      Target target) {
+  const Schedule &schedule = candidate.schedule;
+  return candidate.registers > kMaxRegistersPerThread && !schedule.warpgroups &&
+         (isStaged(schedule) ||
+          DotTypes::choose(ffn.expansions[0], target).promotes);
+}
+
+/// A pass repeats the expansions, so one is added only while the best schedule
+/// would spill.
+LogicalResult FfnShape::restrict(WorkOp work, const CompileOptions &options,
+                                 Candidates &candidates) const {
+  Target target = *Target::find(work);
+  Mode mode = getMode(options.pairN64);
+  auto shape = std::make_shared<FfnShape>(*this);
+  int64_t panels = divideCeilSigned(ffn.contraction.columns, 32);
+  for (Candidates next = candidates;;) {
+    if (mode != Mode::Auto && failed(keepPaired(work, ffn, mode, next)))
+      return failure();
+    llvm::erase_if(next, [&](const Candidate &candidate) {
+      return crowdsPromotions(ffn, candidate.schedule, target);
+    });
+    if (failed(tryCandidates(work, shape, target, next)))
+      return failure();
+    if (!next.empty())
+      candidates = next;
+    if (panels == 1 || (!next.empty() && !overflows(ffn, next.front(), target)))
+      break;
+    int64_t all = divideCeilSigned(ffn.contraction.columns, 32),
+            passes = divideCeilSigned(all, panels - 1);
+    panels = divideCeilSigned(all, passes);
+    next = getFfnCandidates(ffn, target, passes);
+    llvm::stable_sort(next, [](const Candidate &lhs, const Candidate &rhs) {
+      return lhs.seconds < rhs.seconds;
+    });
+  }
+  for (Candidate &candidate : candidates)
+    candidate.schedule.pair &= mode != Mode::Off;
   return success();
 }
 

@@ -72,9 +72,6 @@ LogicalResult Chooser::choose(WorkOp work) {
     if (failed(shape->restrict(work, options, candidates)) ||
         failed(tryCandidates(work, shape, target, candidates)))
       return failure();
-    if (getMode(options.pairN64) == Mode::Off)
-      for (Candidate &candidate : candidates)
-        candidate.schedule.pair = false;
     if (options.listCandidates)
       list.add(work, entry->getKey(), candidates);
     size_t rank = std::max(options.candidate, 0) % candidates.size();

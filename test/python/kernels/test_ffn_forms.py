@@ -5,7 +5,7 @@ import random
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax_programs import BF16, check, kinds_of, matmul, whole
+from jax_programs import BF16, E4M3, check, kinds_of, matmul, whole
 
 F16 = np.float16
 TARGETS = ["sm_80", "sm_90a", "sm_86", "sm_120"]
@@ -34,6 +34,29 @@ def test_batch_sweep(run_program, rng, sweep_seed):
     target = TARGETS[sweep_seed % len(TARGETS)]
     run = check(run_program, function, x, gate, up, down, flags=flags, target=target)
     assert kinds_of(run).count("ffn") == 1 and "dot_general" not in kinds_of(run)
+
+
+@pytest.mark.parametrize(
+    ("width", "pair", "has_passes"),
+    [
+        (160, "auto", False),
+        (160, "require", True),
+        (192, "off", True),
+        (201, "off", True),
+        (256, "require", True),
+    ],
+)
+def test_wide_fp8_takes_passes(run_program, rng, width, pair, has_passes):
+    def function(x, gate, up, down):
+        sums = matmul(x, up) * jnp.clip(matmul(x, gate), -1, 1)
+        return matmul(activate(sums, E4M3), down) + x.astype(np.float32)
+
+    x, down = whole(rng, (150, width), E4M3, 1), whole(rng, (96, width), E4M3)
+    gate, up = (whole(rng, (width, 96), E4M3, 1) for _ in "ab")
+    flags = ["--fuse-ffn=require", f"--pair-n64={pair}"]
+    run = check(run_program, function, x, gate, up, down, flags=flags, target="sm_89")
+    (kernel,) = run.artifact.report["kernels"]
+    assert ("tile_n" in kernel["schedule"]) == has_passes
 
 
 def dequantize(words, scales, bits, axis, dtype):

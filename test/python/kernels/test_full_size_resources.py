@@ -112,8 +112,11 @@ def test_ffn_far_short_of_registers_stays_apart(compile_program, dtype, is_fused
     assert not any(kernel.spilled_bytes for kernel in artifact.assemble().values())
 
 
-@pytest.mark.parametrize("width", [200, 256])
-def test_gated_fp8_ffn(compile_program, width):
+@pytest.mark.parametrize("pair", ["auto", "require"])
+@pytest.mark.parametrize(
+    ("width", "target"), [(160, "sm_89"), (200, "sm_120"), (201, "sm_89"), (256, "sm_120")]
+)
+def test_gated_fp8_ffn(compile_program, width, target, pair):
     """Its weights lie across K, so they are transposed in registers."""
 
     def ffn(x, up, gate, down):
@@ -121,7 +124,7 @@ def test_gated_fp8_ffn(compile_program, width):
 
     x, up, down = (shaped(shape, E4M3) for shape in [(32768, width), (width, 1024), (1024, width)])
     text = Program(ffn, x, up, up, down).text
-    artifact = compile_program(text, "--fuse-ffn=require", target="sm_120")
+    artifact = compile_program(text, "--fuse-ffn=require", f"--pair-n64={pair}", target=target)
     assert not any(kernel.spilled_bytes for kernel in artifact.assemble().values())
 
 
