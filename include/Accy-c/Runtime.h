@@ -19,6 +19,7 @@ extern "C" {
 
 typedef struct AccyError AccyError;
 typedef struct AccyArtifact AccyArtifact;
+typedef struct AccySizes AccySizes;
 typedef struct AccyDevice AccyDevice;
 typedef struct AccyExecutable AccyExecutable;
 typedef struct AccyGraph AccyGraph;
@@ -72,7 +73,8 @@ const char *accyArtifactGetArgumentName(const AccyArtifact *artifact,
                                         size_t index);
 const char *accyArtifactGetResultName(const AccyArtifact *artifact,
                                       size_t index);
-/// These three give -1 for an index past the end.
+/// These three give -1 for an index past the end, and so do all that give
+/// bytes where those depend on a call's sizes.
 int64_t accyArtifactGetArgumentBytes(const AccyArtifact *artifact,
                                      size_t index);
 int64_t accyArtifactGetResultBytes(const AccyArtifact *artifact, size_t index);
@@ -82,6 +84,39 @@ int64_t accyArtifactGetArenaBytes(const AccyArtifact *artifact);
 /// Not 0 if an assertion, a loop or a branch depends on data. A launch then
 /// waits for the stream, and no graph can hold the program.
 int accyArtifactWaits(const AccyArtifact *artifact);
+/// Whether it has dynamic sizes or scalar arguments, and so needs AccySizes.
+bool accyArtifactIsSymbolic(const AccyArtifact *artifact);
+
+//===----------------------------------------------------------------------===//
+// The sizes of a call
+//===----------------------------------------------------------------------===//
+
+typedef struct {
+  const int64_t *sizes;
+  size_t rank;
+} AccyShape;
+
+/// What a call says of one argument. Only a scalar argument has a value.
+typedef struct {
+  size_t argument;
+  AccyShape shape;
+  int64_t value;
+} AccyArgumentSize;
+
+/// Solves the sizes of a call, from any of its arguments that fix them all. An
+/// error names the argument that is past its bound, or disagrees with another.
+/// The sizes serve every build of the entry, and may outlive the artifact.
+AccyError *accySizesCreate(const AccyArtifact *artifact,
+                           const AccyArgumentSize *given, size_t numGiven,
+                           AccySizes **sizes);
+void accySizesDestroy(AccySizes *sizes);
+
+/// It lives as long as the sizes. An index past the end gives null and 0.
+AccyShape accySizesGetResultShape(const AccySizes *sizes, size_t index);
+/// These two give -1 for an index past the end.
+int64_t accySizesGetArgumentBytes(const AccySizes *sizes, size_t index);
+int64_t accySizesGetResultBytes(const AccySizes *sizes, size_t index);
+int64_t accySizesGetArenaBytes(const AccySizes *sizes);
 
 //===----------------------------------------------------------------------===//
 // Devices
@@ -132,14 +167,15 @@ AccyError *accyDeviceSynchronize(const AccyDevice *device, AccyStream stream);
 /// The device memory of one run. Each buffer is dense, aligned to 16 bytes and
 /// padded to a multiple of 4. Arguments are only read and may overlap each
 /// other, unless the program marks them writable; nothing else may overlap. The
-/// address of an empty buffer, or of a result that aliases an argument, is
-/// ignored.
+/// address of an empty buffer, of a scalar argument, or of a result that
+/// aliases an argument, is ignored.
 typedef struct {
   const AccyAddress *arguments;
   size_t numArguments;
   const AccyAddress *results;
   size_t numResults;
-  /// Scratch of accyArtifactGetArenaBytes, with any contents.
+  /// Scratch of accyArtifactGetArenaBytes or accySizesGetArenaBytes, with any
+  /// contents.
   AccyAddress arena;
 } AccyBindings;
 
@@ -171,6 +207,19 @@ AccyError *accyGraphCapture(const AccyExecutable *executable,
 /// Replays it in one call to the driver, with no allocation.
 AccyError *accyGraphLaunch(const AccyGraph *graph, AccyStream stream);
 void accyGraphDestroy(AccyGraph *graph);
+
+// A symbolic artifact needs these in place of their namesakes. The sizes need
+// not outlive the call, and may be null for any other artifact.
+
+AccyError *accyExecutableLaunchAt(const AccyExecutable *executable,
+                                  const AccySizes *sizes, AccyBindings bindings,
+                                  AccyStream stream);
+AccyError *accyExecutableTimeAt(const AccyExecutable *executable,
+                                const AccySizes *sizes, AccyBindings bindings,
+                                AccyStream stream, double *seconds);
+AccyError *accyGraphCaptureAt(const AccyExecutable *executable,
+                              const AccySizes *sizes, AccyBindings bindings,
+                              AccyGraph **graph);
 
 #ifdef __cplusplus
 }

@@ -5,6 +5,7 @@
 
 #include "Accy-c/Compiler.h"
 #include "Accy/Runtime/Artifact.h"
+#include "Accy/Runtime/Sizes.h"
 
 #include <memory>
 #include <span>
@@ -23,7 +24,7 @@ struct AccyArtifact {
   AccyArtifact(std::shared_ptr<const Artifact> contents, std::string report,
                size_t build)
       : contents(std::move(contents)), build(build), plan(printPlan(getPlan())),
-        report(std::move(report)) {}
+        report(std::move(report)), solver(getPlan()) {}
 
   const accy::runtime::Plan &getPlan() const {
     return contents->getBuild(build).plan;
@@ -34,6 +35,7 @@ struct AccyArtifact {
   size_t build;
   /// The report is that of the artifact's first build.
   std::string plan, report, warnings, log;
+  accy::runtime::SizeSolver solver;
 };
 
 namespace accy::capi {

@@ -6,9 +6,16 @@
 #include "Accy/Runtime/SimulatedDriver.h"
 #include "Accy/Version.h"
 
+#include <numeric>
+
 using namespace accy::runtime;
 using accy::capi::unwrap;
 using accy::capi::wrap;
+
+struct AccySizes {
+  Sizes sizes;
+  size_t numArguments, numResults;
+};
 
 struct AccyDevice {
   std::shared_ptr<const Device> device;
@@ -82,15 +89,12 @@ AccyError *accyArtifactWrite(const AccyArtifact *artifact, const char *folder) {
       return writeArtifact(folder, *artifact->contents, artifact->report);
     // Whoever reads the folder gets its first entry.
     Artifact turned = *artifact->contents;
-    Build &own = turned.others[artifact->build - 1];
-    std::swap(turned.plan, own.plan);
-    std::swap(turned.ptx, own.ptx);
-    std::swap(turned.cubin, own.cubin);
-    std::string report = std::exchange(own.report, artifact->report);
-    // The former first build stays the first of its entry.
-    std::rotate(turned.others.begin(),
-                turned.others.begin() + (&own - turned.others.data()),
-                turned.others.begin() + (&own - turned.others.data()) + 1);
+    std::vector<size_t> order(turned.countBuilds());
+    std::iota(order.begin(), order.end(), 0);
+    std::erase(order, artifact->build);
+    order.insert(order.begin(), artifact->build);
+    std::string report = artifact->report;
+    turned.keepBuilds(order, report);
     return writeArtifact(folder, turned, report);
   });
 }
@@ -144,15 +148,19 @@ size_t accyArtifactGetNumResults(const AccyArtifact *artifact) {
   return artifact->getPlan().results.size();
 }
 
+static int64_t getStaticBytes(const TensorType &type) {
+  return type.sizes.empty() ? type.getBytes() : -1;
+}
+
 int64_t accyArtifactGetArgumentBytes(const AccyArtifact *artifact,
                                      size_t index) {
   const auto &arguments = artifact->getPlan().arguments;
-  return index < arguments.size() ? arguments[index].getBytes() : -1;
+  return index < arguments.size() ? getStaticBytes(arguments[index]) : -1;
 }
 
 int64_t accyArtifactGetResultBytes(const AccyArtifact *artifact, size_t index) {
   const auto &results = artifact->getPlan().results;
-  return index < results.size() ? results[index].type.getBytes() : -1;
+  return index < results.size() ? getStaticBytes(results[index].type) : -1;
 }
 
 int64_t accyArtifactGetResultAlias(const AccyArtifact *artifact, size_t index) {
@@ -163,11 +171,62 @@ int64_t accyArtifactGetResultAlias(const AccyArtifact *artifact, size_t index) {
 }
 
 int64_t accyArtifactGetArenaBytes(const AccyArtifact *artifact) {
-  return artifact->getPlan().arenaBytes;
+  const Plan &plan = artifact->getPlan();
+  return plan.arenaBytesAtLaunch ? -1 : plan.arenaBytes;
 }
 
 int accyArtifactWaits(const AccyArtifact *artifact) {
   return artifact->getPlan().waits();
+}
+
+bool accyArtifactIsSymbolic(const AccyArtifact *artifact) {
+  return artifact->getPlan().isSymbolic();
+}
+
+//===----------------------------------------------------------------------===//
+// The sizes of a call
+//===----------------------------------------------------------------------===//
+
+AccyError *accySizesCreate(const AccyArtifact *artifact,
+                           const AccyArgumentSize *given, size_t numGiven,
+                           AccySizes **sizes) {
+  return guard([&]() -> Status {
+    const Plan &plan = artifact->getPlan();
+    std::vector<std::optional<ArgumentSize>> arguments(plan.arguments.size());
+    for (const auto &[index, shape, value] : std::span(given, numGiven)) {
+      if (index >= arguments.size() || arguments[index])
+        return makeError("argument ", index,
+                         " does not exist, or is given twice");
+      arguments[index] = {{shape.sizes, shape.rank}, value};
+    }
+    Result<Sizes> solved = artifact->solver.solve(arguments);
+    ACCY_TRY(solved);
+    *sizes = new AccySizes{std::move(*solved), arguments.size(),
+                           plan.results.size()};
+    return {};
+  });
+}
+
+void accySizesDestroy(AccySizes *sizes) { delete sizes; }
+
+AccyShape accySizesGetResultShape(const AccySizes *sizes, size_t index) {
+  if (index >= sizes->numResults)
+    return {};
+  std::span<const int64_t> shape = sizes->sizes.getResultShape(index);
+  return {shape.data(), shape.size()};
+}
+
+int64_t accySizesGetArgumentBytes(const AccySizes *sizes, size_t index) {
+  return index < sizes->numArguments ? sizes->sizes.getArgumentBytes(index)
+                                     : -1;
+}
+
+int64_t accySizesGetResultBytes(const AccySizes *sizes, size_t index) {
+  return index < sizes->numResults ? sizes->sizes.getResultBytes(index) : -1;
+}
+
+int64_t accySizesGetArenaBytes(const AccySizes *sizes) {
+  return sizes->sizes.getArenaBytes();
 }
 
 //===----------------------------------------------------------------------===//
@@ -336,42 +395,69 @@ AccyError *accyExecutableLoadBeside(const AccyExecutable *other,
 void accyExecutableDestroy(AccyExecutable *executable) { delete executable; }
 
 /// CUdeviceptr and uint64_t are distinct types, so the addresses are copied.
-static AccyError *withBindings(AccyBindings given, const auto &body) {
-  return guard([&] {
+static AccyError *withBindings(const AccyExecutable *executable,
+                               const AccySizes *sizes, AccyBindings given,
+                               const auto &body) {
+  return guard([&]() -> Status {
+    if (!sizes && executable->executable->getPlan().isSymbolic())
+      return makeError("the program has dynamic sizes, so it needs "
+                       "accySizesCreate and the call whose name ends in At");
     std::vector<CUdeviceptr> arguments(given.arguments,
                                        given.arguments + given.numArguments);
     std::vector<CUdeviceptr> results(given.results,
                                      given.results + given.numResults);
-    return body(Bindings{arguments, results, given.arena});
+    return body(Bindings{arguments, results, given.arena,
+                         sizes ? &sizes->sizes : nullptr});
   });
+}
+
+AccyError *accyExecutableLaunchAt(const AccyExecutable *executable,
+                                  const AccySizes *sizes, AccyBindings bindings,
+                                  AccyStream stream) {
+  return withBindings(executable, sizes, bindings,
+                      [&](const Bindings &buffers) {
+                        return executable->executable->launch(buffers, stream);
+                      });
+}
+
+AccyError *accyExecutableTimeAt(const AccyExecutable *executable,
+                                const AccySizes *sizes, AccyBindings bindings,
+                                AccyStream stream, double *seconds) {
+  return withBindings(
+      executable, sizes, bindings, [&](const Bindings &buffers) -> Status {
+        auto time = executable->executable->time(buffers, stream);
+        ACCY_TRY(time);
+        *seconds = time->count();
+        return {};
+      });
+}
+
+AccyError *accyGraphCaptureAt(const AccyExecutable *executable,
+                              const AccySizes *sizes, AccyBindings bindings,
+                              AccyGraph **graph) {
+  return withBindings(
+      executable, sizes, bindings, [&](const Bindings &buffers) -> Status {
+        Result<Graph> captured = executable->executable->capture(buffers);
+        ACCY_TRY(captured);
+        *graph = new AccyGraph{executable->executable, std::move(*captured)};
+        return {};
+      });
 }
 
 AccyError *accyExecutableLaunch(const AccyExecutable *executable,
                                 AccyBindings bindings, AccyStream stream) {
-  return withBindings(bindings, [&](const Bindings &buffers) {
-    return executable->executable->launch(buffers, stream);
-  });
+  return accyExecutableLaunchAt(executable, nullptr, bindings, stream);
 }
 
 AccyError *accyExecutableTime(const AccyExecutable *executable,
                               AccyBindings bindings, AccyStream stream,
                               double *seconds) {
-  return withBindings(bindings, [&](const Bindings &buffers) -> Status {
-    auto time = executable->executable->time(buffers, stream);
-    ACCY_TRY(time);
-    *seconds = time->count();
-    return {};
-  });
+  return accyExecutableTimeAt(executable, nullptr, bindings, stream, seconds);
 }
 
 AccyError *accyGraphCapture(const AccyExecutable *executable,
                             AccyBindings bindings, AccyGraph **graph) {
-  return withBindings(bindings, [&](const Bindings &buffers) -> Status {
-    Result<Graph> captured = executable->executable->capture(buffers);
-    ACCY_TRY(captured);
-    *graph = new AccyGraph{executable->executable, std::move(*captured)};
-    return {};
-  });
+  return accyGraphCaptureAt(executable, nullptr, bindings, graph);
 }
 
 AccyError *accyGraphLaunch(const AccyGraph *graph, AccyStream stream) {

@@ -29,6 +29,20 @@ Result<std::vector<size_t>> Artifact::findBuilds(std::string_view entry) const {
   return numbers;
 }
 
+void Artifact::keepBuilds(std::span<const size_t> numbers,
+                          std::string &report) {
+  std::vector<Build> all = std::exchange(others, {});
+  all.insert(all.begin(), {std::move(plan), std::move(ptx), std::move(cubin),
+                           std::move(report)});
+  Build &first = all[numbers.front()];
+  plan = std::move(first.plan);
+  ptx = std::move(first.ptx);
+  cubin = std::move(first.cubin);
+  report = std::move(first.report);
+  for (size_t number : numbers.subspan(1))
+    others.push_back(std::move(all[number]));
+}
+
 Status accy::runtime::verifyConstants(const Artifact &artifact) {
   for (size_t number = 0; number < artifact.countBuilds(); ++number) {
     const Plan &plan = artifact.getBuild(number).plan;
@@ -50,7 +64,9 @@ Status accy::runtime::verifyBuilds(const Artifact &artifact) {
     ACCY_TRY(numbers);
     const Plan &first = artifact.getBuild(numbers->front()).plan;
     if (own.arguments != first.arguments || own.results != first.results ||
-        own.arenaBytes != first.arenaBytes || own.waits() != first.waits())
+        own.symbols != first.symbols || own.arenaBytes != first.arenaBytes ||
+        own.arenaBytesAtLaunch != first.arenaBytesAtLaunch ||
+        own.waits() != first.waits())
       return makeError("entry '", own.entry, "' is called in one way on ",
                        first.target, " and in another on ", own.target,
                        ": its signature, its aliases or its arena differ");

@@ -2,10 +2,11 @@
 
 #include "Accy/Runtime/Executable.h"
 
+#include "Call.h"
+
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <limits>
 #include <map>
 
 using namespace accy::runtime;
@@ -59,6 +60,7 @@ Result<Executable> Executable::loadKernels(std::shared_ptr<const Device> device,
   ACCY_TRY(number);
   auto [plan, ptx, cubin] = artifact.getBuild(*number);
   Executable executable(std::move(device), plan);
+  ACCY_TRY(executable.tabulate());
   if (plan.launches.empty())
     return executable;
   // A cubin serves one family, and a driver older than ptxas may refuse it.
@@ -108,21 +110,21 @@ Status Executable::loadModule(const std::string &image) {
   return {};
 }
 
-static Result<std::array<unsigned, 3>> getGrid(const Launch &launch,
-                                               const DeviceInfo &info) {
-  std::array<unsigned, 3> grid = {};
-  for (size_t d = 0; d < grid.size(); ++d) {
-    int64_t size = launch.grid[d];
-    if (launch.gridAtLaunch)
-      size =
-          (*launch.gridAtLaunch)[d].evaluate(info.multiprocessors).value_or(0);
-    if (size < 1 || size > std::numeric_limits<int32_t>::max())
-      return makeError("on ", info.name, ", the grid of kernel '",
-                       launch.kernel,
-                       "' is outside the limit of 1 to 2^31 - 1");
-    grid[d] = size;
-  }
-  return grid;
+const SizeSolver &Executable::getSolver() const { return table->getSolver(); }
+
+Status Executable::tabulate() {
+  table = std::make_shared<LaunchTable>(plan);
+  if (plan.isSymbolic())
+    return {};
+  Result<Sizes> sizes = getSolver().solve({});
+  ACCY_TRY(sizes);
+  const DeviceInfo &info = device->getInfo();
+  Result<std::vector<int64_t>> values =
+      table->evaluate(plan, *sizes, info.multiprocessors);
+  if (!values)
+    return makeError("on ", info.name, ", ", values.error().message);
+  staticValues = std::move(*values);
+  return {};
 }
 
 Status Executable::findFunctions() {
@@ -134,10 +136,8 @@ Status Executable::findFunctions() {
     ACCY_TRY(device->call("find kernel '" + launch.kernel + "' in kernels.ptx",
                           driver.cuModuleGetFunction, &function, module.get(),
                           launch.kernel.c_str()));
-    Result<std::array<unsigned, 3>> grid = getGrid(launch, info);
-    ACCY_TRY(grid);
-    kernels.push_back(
-        {function, *grid, std::vector<EncodedMap>(launch.tensorMaps.size())});
+    kernels.push_back({function, std::make_shared<std::vector<EncodedMap>>(
+                                     launch.tensorMaps.size())});
     if (!launch.tensorMaps.empty() && !driver.cuTensorMapEncodeTiled)
       return makeError("the NVIDIA driver is too old: kernel '", launch.kernel,
                        "' needs cuTensorMapEncodeTiled");

@@ -3,6 +3,8 @@
 #include "Accy/Runtime/Invocation.h"
 
 #include <algorithm>
+#include <cstring>
+#include <limits>
 
 using namespace accy::runtime;
 
@@ -49,17 +51,31 @@ static int64_t getArrayBytes(TensorType type) {
   return type.getBytes();
 }
 
+/// Whether the rank and the static sizes agree.
+static bool mayHaveShape(const TensorType &type, const NpyArray &array) {
+  if (array.shape.size() != type.shape.size())
+    return false;
+  for (size_t d = 0; d < type.shape.size(); ++d)
+    if (array.shape[d] != type.shape[d] &&
+        (type.sizes.empty() ||
+         type.sizes[d].kind == Expression::Kind::Constant))
+      return false;
+  return true;
+}
+
 Status accy::runtime::checkArgument(const Plan &plan, size_t index,
                                     const NpyArray &array) {
   const TensorType &type = plan.arguments[index];
   NpyType stored = getStoredType(type.dtype);
-  if (array.shape != type.shape ||
+  if (!mayHaveShape(type, array) ||
       (array.type != stored && !isSavedByMlDtypes(array.type, type.dtype)))
     return makeError(plan.describeArgument(index), " is a ", type.str(),
-                     ", so it takes ", stored.getName(), " of shape ",
-                     formatShape(type.shape), ", not ", array.type.getName(),
-                     " of shape ", formatShape(array.shape));
-  int64_t bytes = getArrayBytes(type);
+                     ", so it takes ", stored.getName(), " of ",
+                     type.sizes.empty() ? "shape " + formatShape(type.shape)
+                                        : "such a shape",
+                     ", not ", array.type.getName(), " of shape ",
+                     formatShape(array.shape));
+  int64_t bytes = getArrayBytes({type.dtype, array.shape});
   if (std::ssize(array.data) != bytes)
     return makeError("argument ", index, " takes ", bytes, " bytes, not ",
                      array.data.size());
@@ -71,6 +87,21 @@ Status accy::runtime::checkArgument(const Plan &plan, size_t index,
     return makeError("argument ", index, " has a value that is no ",
                      getName(type.dtype));
   return {};
+}
+
+ArgumentSize accy::runtime::getArgumentSize(const TensorType &type,
+                                            const NpyArray &array) {
+  if (!type.value)
+    return {array.shape};
+  uint64_t bits = 0;
+  std::memcpy(&bits, array.data.data(), array.data.size());
+  size_t unused = 64 - 8 * array.data.size();
+  if (array.type.kind == 'i')
+    return {{}, static_cast<int64_t>(bits << unused) >> unused};
+  // Either is past every bound.
+  return {{},
+          static_cast<int64_t>(
+              std::min<uint64_t>(bits, std::numeric_limits<int64_t>::max()))};
 }
 
 std::vector<std::byte> accy::runtime::toDeviceBytes(const TensorType &type,
@@ -102,18 +133,19 @@ Result<CUdeviceptr> Invocation::allocate(int64_t bytes) {
 
 Status Invocation::allocateAll() {
   const Plan &plan = executable->getPlan();
-  for (const TensorType &type : plan.arguments) {
-    Result<CUdeviceptr> address = allocate(type.getBytes());
+  for (size_t i = 0; i < plan.arguments.size(); ++i) {
+    Result<CUdeviceptr> address = allocate(sizes.getArgumentBytes(i));
     ACCY_TRY(address);
     arguments.push_back(*address);
   }
   for (const auto &[type, aliases] : plan.results) {
     Result<CUdeviceptr> address =
-        aliases ? arguments[*aliases] : allocate(type.getBytes());
+        aliases ? arguments[*aliases]
+                : allocate(sizes.getResultBytes(results.size()));
     ACCY_TRY(address);
     results.push_back(*address);
   }
-  Result<CUdeviceptr> address = allocate(plan.arenaBytes);
+  Result<CUdeviceptr> address = allocate(sizes.getArenaBytes());
   ACCY_TRY(address);
   arena = *address;
   return {};
@@ -125,13 +157,18 @@ Result<Invocation> Invocation::create(const Executable &executable,
   if (arguments.size() != plan.arguments.size())
     return makeError("the program takes ", plan.arguments.size(),
                      " arguments, not ", arguments.size());
-  for (size_t i = 0; i < arguments.size(); ++i)
+  std::vector<std::optional<ArgumentSize>> given;
+  for (size_t i = 0; i < arguments.size(); ++i) {
     ACCY_TRY(checkArgument(plan, i, arguments[i]));
+    given.emplace_back(getArgumentSize(plan.arguments[i], arguments[i]));
+  }
+  Result<Sizes> sizes = executable.getSolver().solve(given);
+  ACCY_TRY(sizes);
 
   const Device &device = executable.getDevice();
   Result<Owned<CUstream>> stream = device.createStream();
   ACCY_TRY(stream);
-  Invocation invocation(executable);
+  Invocation invocation(executable, std::move(*sizes));
   invocation.stream = std::move(*stream);
   ACCY_TRY(invocation.allocateAll());
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -140,7 +177,7 @@ Result<Invocation> Invocation::create(const Executable &executable,
     std::span<const std::byte> data = arguments[i].data;
     if (isPacked(plan.arguments[i].dtype))
       data = packed = toDeviceBytes(plan.arguments[i], arguments[i]);
-    if (!data.empty())
+    if (invocation.arguments[i])
       ACCY_TRY(device.call("copy an argument",
                            device.getDriver().cuMemcpyHtoDAsync,
                            invocation.arguments[i], data.data(), data.size(),
@@ -151,7 +188,7 @@ Result<Invocation> Invocation::create(const Executable &executable,
 }
 
 Status Invocation::launch() const {
-  return executable->launch({arguments, results, arena}, stream.get());
+  return executable->launch({arguments, results, arena, &sizes}, stream.get());
 }
 
 Status Invocation::wait() const {
@@ -166,7 +203,7 @@ Result<std::vector<NpyArray>> Invocation::run() const {
   const Device &device = executable->getDevice();
   std::vector<NpyArray> arrays;
   for (size_t i = 0; i < results.size(); ++i) {
-    const TensorType &type = executable->getPlan().results[i].type;
+    TensorType type = sizes.getResultType(i);
     std::vector<std::byte> data(type.getBytes());
     if (!data.empty()) {
       ACCY_TRY(device.call("copy a result",
@@ -180,5 +217,5 @@ Result<std::vector<NpyArray>> Invocation::run() const {
 }
 
 Result<std::chrono::duration<double>> Invocation::time() const {
-  return executable->time({arguments, results, arena}, stream.get());
+  return executable->time({arguments, results, arena, &sizes}, stream.get());
 }

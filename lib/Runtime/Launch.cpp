@@ -1,22 +1,12 @@
 //===- Launch.cpp - Binds an executable's kernels, and launches them ------===//
 
-#include "Accy/Runtime/Executable.h"
+#include "Call.h"
 
 #include <algorithm>
 #include <array>
 #include <bit>
 
 using namespace accy::runtime;
-
-/// Those of one launch. A run reuses the vectors from one launch to the next.
-struct Executable::Parameters {
-  /// Of the pointers, and then of the buffers of the tensor maps.
-  std::vector<CUdeviceptr> addresses;
-  std::vector<CUtensorMap> maps;
-  /// Where each parameter's value lies.
-  std::vector<void *> values;
-  std::vector<DeviceRange> slots;
-};
 
 static CUresult launchDependent(const Driver &driver, CUfunction function,
                                 CUlaunchConfig config, void **values,
@@ -39,7 +29,9 @@ static Status checkAddress(CUdeviceptr address, int64_t bytes,
   return {};
 }
 
-static Status checkBindings(const Plan &plan, const Bindings &bindings) {
+static Status checkBindings(const Plan &plan, const SignatureTable &signature,
+                            LaunchTable::Values values,
+                            const Bindings &bindings) {
   if (bindings.arguments.size() != plan.arguments.size() ||
       bindings.results.size() != plan.results.size())
     return makeError(
@@ -47,18 +39,34 @@ static Status checkBindings(const Plan &plan, const Bindings &bindings) {
         plan.results.size(), " results, but the bindings have ",
         bindings.arguments.size(), " and ", bindings.results.size());
   for (size_t i = 0; i < plan.arguments.size(); ++i)
-    ACCY_TRY(checkAddress(bindings.arguments[i], plan.arguments[i].getBytes(),
-                          "argument ", i));
+    ACCY_TRY(checkAddress(bindings.arguments[i],
+                          values[signature.arguments[i].bytes], "argument ",
+                          i));
   for (size_t i = 0; i < plan.results.size(); ++i)
     if (!plan.results[i].aliases)
       ACCY_TRY(checkAddress(bindings.results[i],
-                            plan.results[i].type.getBytes(), "result ", i));
-  return checkAddress(bindings.arena, plan.arenaBytes, "the arena");
+                            values[signature.results[i].bytes], "result ", i));
+  return checkAddress(bindings.arena, values[signature.arenaBytes],
+                      "the arena");
+}
+
+Status Executable::begin(Call &call) const {
+  call.values = staticValues;
+  if (plan.isSymbolic()) {
+    if (!call.bindings.sizes)
+      return makeError(
+          "the program has dynamic sizes, but the call gives none");
+    Result<std::vector<int64_t>> values = table->evaluate(
+        plan, *call.bindings.sizes, device->getInfo().multiprocessors);
+    ACCY_TRY(values);
+    call.values = call.storage = std::move(*values);
+  }
+  return checkBindings(plan, table->getSignature(), call.values, call.bindings);
 }
 
 /// The range has bytes only if it is a part of a larger allocation.
-DeviceRange Executable::locate(BufferRef buffer,
-                               const Bindings &bindings) const {
+DeviceRange Executable::locate(BufferRef buffer, const Call &call) const {
+  const Bindings &bindings = call.bindings;
   auto within = [](CUdeviceptr base, ByteRange range) {
     // An empty range must not point at its neighbour.
     return DeviceRange{range.bytes ? base + range.offset : 0,
@@ -72,20 +80,20 @@ DeviceRange Executable::locate(BufferRef buffer,
       return {bindings.arguments[*argument]};
     return {bindings.results[buffer.index]};
   case BufferRef::Kind::Slot:
-    return within(bindings.arena, plan.slots[buffer.index]);
+    return within(bindings.arena, table->getSlot(buffer.index, call.values));
   case BufferRef::Kind::Constant:
     return within(constants->get(), plan.constants[buffer.index]);
   }
   return {};
 }
 
-void Executable::locateAll(size_t index, const Bindings &bindings,
+void Executable::locateAll(size_t index, const Call &call,
                            Parameters &parameters) const {
   auto &[addresses, maps, values, slots] = parameters;
   addresses.clear();
   slots.clear();
   auto use = [&](BufferRef buffer) {
-    DeviceRange range = locate(buffer, bindings);
+    DeviceRange range = locate(buffer, call);
     if (device->getDriver().declareSlots && range.bytes &&
         !std::ranges::count(slots, range))
       slots.push_back(range);
@@ -93,13 +101,16 @@ void Executable::locateAll(size_t index, const Bindings &bindings,
   };
   for (BufferRef buffer : plan.launches[index].arguments)
     use(buffer);
+  for (LaunchTable::Row scalar : table->getLaunch(index).scalars)
+    addresses.push_back(call.values[scalar]);
   for (const TensorMap &map : plan.launches[index].tensorMaps)
     use(map.buffer);
 }
 
 /// But for tf32, copies only move bits, so the type just gives their width.
 static Status encode(const Driver &driver, const TensorMap &map,
-                     CUdeviceptr buffer, CUtensorMap &encoded) {
+                     CUdeviceptr buffer, const MapExtent &extent,
+                     CUtensorMap &encoded) {
   static constexpr std::array kTypes = {
       CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
       CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
@@ -108,14 +119,14 @@ static Status encode(const Driver &driver, const TensorMap &map,
       CU_TENSOR_MAP_SWIZZLE_64B, CU_TENSOR_MAP_SWIZZLE_128B};
   std::array<cuuint64_t, 5> sizes = {}, strides = {};
   std::array<cuuint32_t, 5> box = {}, elementStrides = {1, 1, 1, 1, 1};
-  std::ranges::copy(map.sizes, sizes.begin());
-  std::ranges::copy(map.strides, strides.begin());
+  std::ranges::copy(extent.sizes, sizes.begin());
+  std::ranges::copy(extent.strides, strides.begin());
   std::ranges::copy(map.box, box.begin());
   CUresult code = driver.cuTensorMapEncodeTiled(
       &encoded,
       map.roundsToTf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                        : kTypes[std::countr_zero<uint64_t>(map.elementBytes)],
-      map.sizes.size(), std::bit_cast<void *>(buffer + map.offset),
+      map.sizes.size(), std::bit_cast<void *>(buffer + extent.offset),
       sizes.data(), strides.data(), box.data(), elementStrides.data(),
       CU_TENSOR_MAP_INTERLEAVE_NONE,
       kSwizzles[std::bit_width<uint64_t>(map.swizzle / 32)],
@@ -124,20 +135,30 @@ static Status encode(const Driver &driver, const TensorMap &map,
 }
 
 /// Completes parameters whose addresses are known.
-Status Executable::encodeMaps(size_t index, Parameters &parameters) const {
+Status Executable::encodeMaps(size_t index, const Call &call,
+                              Parameters &parameters) const {
+  // Nothing is copied with an empty map, but the driver encodes none. So it
+  // becomes one element at an address that no allocation has.
+  static constexpr CUdeviceptr kNowhere = 256;
+  static constexpr MapExtent kOneElement = {
+      0, {1, 1, 1, 1, 1}, {16, 16, 16, 16}};
   const Launch &launch = plan.launches[index];
   const Driver &driver = device->getDriver();
   auto &[addresses, maps, values, slots] = parameters;
   maps.resize(launch.tensorMaps.size());
   values.clear();
-  for (size_t i = 0; i < launch.arguments.size(); ++i)
+  for (size_t i = 0; i < addresses.size() - maps.size(); ++i)
     values.push_back(&addresses[i]);
   for (size_t i = 0; i < maps.size(); ++i) {
+    std::optional<MapExtent> covered =
+        LaunchTable::getExtent(table->getLaunch(index).maps[i], call.values);
+    CUdeviceptr buffer = covered ? addresses[values.size()] : kNowhere;
+    const MapExtent &extent = covered ? *covered : kOneElement;
     std::scoped_lock lock(*mapMutex);
-    EncodedMap &last = kernels[index].maps[i];
-    if (CUdeviceptr buffer = addresses[values.size()]; buffer != last.buffer) {
-      ACCY_TRY(encode(driver, launch.tensorMaps[i], buffer, maps[i]));
-      last = {maps[i], buffer};
+    EncodedMap &last = (*kernels[index].maps)[i];
+    if (buffer != last.buffer || extent != last.extent) {
+      ACCY_TRY(encode(driver, launch.tensorMaps[i], buffer, extent, maps[i]));
+      last = {maps[i], buffer, extent};
     }
     maps[i] = last.bytes;
     values.push_back(&maps[i]);
@@ -147,47 +168,49 @@ Status Executable::encodeMaps(size_t index, Parameters &parameters) const {
   return {};
 }
 
-Status Executable::enqueue(size_t index, Parameters &parameters,
-                           CUstream stream, bool mayOverlap) const {
-  ACCY_TRY(encodeMaps(index, parameters));
-  // Addresses alone go as one sized block, which the driver checks against the
-  // kernel. Only the driver knows the padding before a map, so with maps the
-  // parameters go one by one.
+CUlaunchConfig Executable::configure(size_t index, const Call &call) const {
+  const Launch &launch = plan.launches[index];
+  const auto &grid = table->getLaunch(index).grid;
+  return {.gridDimX = static_cast<unsigned>(call.values[grid[0]]),
+          .gridDimY = static_cast<unsigned>(call.values[grid[1]]),
+          .gridDimZ = static_cast<unsigned>(call.values[grid[2]]),
+          .blockDimX = static_cast<unsigned>(launch.block[0]),
+          .blockDimY = static_cast<unsigned>(launch.block[1]),
+          .blockDimZ = static_cast<unsigned>(launch.block[2]),
+          .sharedMemBytes = static_cast<unsigned>(launch.sharedBytes)};
+}
+
+Status Executable::enqueue(size_t index, const Call &call,
+                           Parameters &parameters, CUstream stream,
+                           bool mayOverlap) const {
+  locateAll(index, call, parameters);
+  ACCY_TRY(encodeMaps(index, call, parameters));
+  // Addresses and scalars alone go as one sized block, which the driver checks
+  // against the kernel. Only the driver knows the padding before a map, so with
+  // maps the parameters go one by one.
   bool hasMaps = !parameters.maps.empty();
   size_t bytes = parameters.addresses.size() * sizeof(CUdeviceptr);
   std::array<void *, 5> block = {
       CU_LAUNCH_PARAM_BUFFER_POINTER, parameters.addresses.data(),
       CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
   const Launch &launch = plan.launches[index];
-  const auto &[function, grid, maps] = kernels[index];
+  CUfunction function = kernels[index].function;
   const Driver &driver = device->getDriver();
-  CUlaunchConfig config = {.gridDimX = grid[0],
-                           .gridDimY = grid[1],
-                           .gridDimZ = grid[2],
-                           .blockDimX = static_cast<unsigned>(launch.block[0]),
-                           .blockDimY = static_cast<unsigned>(launch.block[1]),
-                           .blockDimZ = static_cast<unsigned>(launch.block[2]),
-                           .sharedMemBytes =
-                               static_cast<unsigned>(launch.sharedBytes),
-                           .hStream = stream};
+  CUlaunchConfig config = configure(index, call);
+  config.hStream = stream;
   void **values = hasMaps ? parameters.values.data() : nullptr;
   void **extra = !hasMaps && bytes > 0 ? block.data() : nullptr;
   CUresult code =
       mayOverlap && launch.isDependent && driver.launchWithAttributes
           ? launchDependent(driver, function, config, values, extra)
-          : driver.cuLaunchKernel(function, grid[0], grid[1], grid[2],
-                                  config.blockDimX, config.blockDimY,
-                                  config.blockDimZ, config.sharedMemBytes,
-                                  stream, values, extra);
+          : driver.cuLaunchKernel(function, config.gridDimX, config.gridDimY,
+                                  config.gridDimZ, config.blockDimX,
+                                  config.blockDimY, config.blockDimZ,
+                                  config.sharedMemBytes, stream, values, extra);
   if (code == CUDA_SUCCESS)
     return {};
   return driver.check(code, "launch '" + launch.kernel + "'");
 }
-
-static constexpr std::string_view kWaits =
-    "an assertion, a loop or a branch of this program depends on data, so it "
-    "waits for the "
-    "device, and cannot be recorded as a CUDA graph";
 
 static Status checkNotRecording(const Driver &driver, CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -198,48 +221,31 @@ static Status checkNotRecording(const Driver &driver, CUstream stream) {
   return status == CU_STREAM_CAPTURE_STATUS_NONE ? Status() : makeError(kWaits);
 }
 
-Status Executable::read(BufferRef buffer, const Bindings &bindings,
-                        CUstream stream, void *to, size_t bytes) const {
+Status Executable::read(BufferRef buffer, const Call &call, CUstream stream,
+                        void *to, size_t bytes) const {
   constexpr std::string_view kAction = "read what steers the program";
   const Driver &driver = device->getDriver();
-  ACCY_TRY(
-      driver.check(driver.cuMemcpyDtoHAsync(
-                       to, locate(buffer, bindings).address, bytes, stream),
-                   kAction));
+  ACCY_TRY(driver.check(
+      driver.cuMemcpyDtoHAsync(to, locate(buffer, call).address, bytes, stream),
+      kAction));
   return driver.check(driver.cuStreamSynchronize(stream), kAction);
 }
 
-Status Executable::launch(const Bindings &bindings, CUstream stream) const {
-  ACCY_TRY(launchUnchecked(bindings, stream));
-  if (!plan.assertions)
-    return {};
-  uint32_t failed = 0;
-  ACCY_TRY(device->enter("check the program's assertions", [&] {
-    return read(plan.assertions->flag, bindings, stream, &failed,
-                sizeof(failed));
-  }));
-  if (failed < plan.assertions->messages.size())
-    return makeError("assertion failed: ", plan.assertions->messages[failed]);
-  return {};
-}
-
-Status Executable::launchUnchecked(const Bindings &bindings,
-                                   CUstream stream) const {
-  ACCY_TRY(checkBindings(plan, bindings));
+Status Executable::run(const Call &call, CUstream stream) const {
   const Driver &driver = device->getDriver();
-  struct {
-    Parameters parameters;
-    /// The first waits for whatever the caller has put on the stream.
-    bool followsLaunch = false;
-  } run;
-  auto launch = [&](size_t index) {
-    locateAll(index, bindings, run.parameters);
-    return enqueue(index, run.parameters, stream,
-                   std::exchange(run.followsLaunch, true));
+  Parameters parameters;
+  // The first waits for whatever the caller has put on the stream. A dependent
+  // kernel waits for whichever launch is before it, so any may be skipped.
+  bool followsLaunch = false;
+  auto launch = [&](size_t index) -> Status {
+    if (LaunchTable::isSkipped(table->getLaunch(index), call.values))
+      return {};
+    return enqueue(index, call, parameters, stream,
+                   std::exchange(followsLaunch, true));
   };
   auto steer = [&](BufferRef buffer, void *to, size_t bytes) {
-    run.followsLaunch = false;
-    return read(buffer, bindings, stream, to, bytes);
+    followsLaunch = false;
+    return read(buffer, call, stream, to, bytes);
   };
   return device->enter("launch the program", [&]() -> Status {
     if (plan.waits())
@@ -249,97 +255,24 @@ Status Executable::launchUnchecked(const Bindings &bindings,
   });
 }
 
-static constexpr std::string_view kRecord = "record a graph";
-
-Status Executable::record(const Bindings &bindings, CUstream stream,
-                          Graph &graph) const {
-  constexpr size_t kMaxNodes = 1 << 20;
-  const Driver &driver = device->getDriver();
-  Parameters parameters;
-  graph.planLaunches = kernels.size();
-  return plan.follow({[&](size_t index) -> Status {
-    if (graph.nodes.size() == kMaxNodes)
-      return makeError("the graph is past the limit of 2^20 launches");
-    locateAll(index, bindings, parameters);
-    // The query below fails on a graph's edges that allow an overlap.
-    ACCY_TRY(enqueue(index, parameters, stream, /*mayOverlap=*/false));
-    // The next node would depend on just the one that this launch has become.
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    const CUgraphNode *last = nullptr;
-    size_t count = 0;
-    ACCY_TRY(driver.check(driver.cuStreamGetCaptureInfo_v2(
-                              stream, &status, nullptr, nullptr, &last, &count),
-                          kRecord));
-    graph.nodes.push_back(
-        {count == 1 ? *last : nullptr, index, parameters.addresses});
+Status Executable::launch(const Bindings &bindings, CUstream stream) const {
+  Call call{bindings};
+  ACCY_TRY(begin(call));
+  ACCY_TRY(run(call, stream));
+  if (!plan.assertions)
     return {};
-  }});
+  uint32_t failed = 0;
+  ACCY_TRY(device->enter("check the program's assertions", [&] {
+    return read(plan.assertions->flag, call, stream, &failed, sizeof(failed));
+  }));
+  if (failed < plan.assertions->messages.size())
+    return makeError("assertion failed: ", plan.assertions->messages[failed]);
+  return {};
 }
 
-Result<Graph> Executable::capture(const Bindings &bindings) const {
-  ACCY_TRY(checkBindings(plan, bindings));
-  if (plan.waits())
-    return makeError(kWaits);
-  const Driver &driver = device->getDriver();
-  Result<Owned<CUstream>> stream = device->createStream();
-  ACCY_TRY(stream);
-  // The global mode would make other threads' calls fail meanwhile.
-  ACCY_TRY(device->call(kRecord, driver.cuStreamBeginCapture, stream->get(),
-                        CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-  Graph graph(*device);
-  Status recorded = device->enter(
-      kRecord, [&] { return record(bindings, stream->get(), graph); });
-  CUgraph handle = nullptr;
-  Status ended =
-      device->call(kRecord, driver.cuStreamEndCapture, stream->get(), &handle);
-  graph.recording = Owned(*device, handle, driver.cuGraphDestroy);
-  ACCY_TRY(recorded);
-  ACCY_TRY(ended);
-  CUgraphExec instance = nullptr;
-  ACCY_TRY(device->call(kRecord, driver.cuGraphInstantiateWithFlags, &instance,
-                        handle, 0));
-  graph.instance = Owned(*device, instance, driver.cuGraphExecDestroy);
-  return graph;
-}
-
-Status Executable::rebind(Graph &graph, const Bindings &bindings) const {
-  constexpr std::string_view kAction = "give a graph other buffers";
-  ACCY_TRY(checkBindings(plan, bindings));
-  if (graph.device != device.get() || graph.planLaunches != kernels.size())
-    return makeError("the graph is of another executable");
-  const Driver &driver = device->getDriver();
-  return device->enter(kAction, [&]() -> Status {
-    Parameters parameters;
-    for (Graph::Node &node : graph.nodes) {
-      size_t i = node.launch;
-      locateAll(i, bindings, parameters);
-      if (node.addresses == parameters.addresses)
-        continue;
-      if (!driver.cuGraphExecKernelNodeSetParams)
-        return makeError("the NVIDIA driver is too old to ", kAction);
-      ACCY_TRY(encodeMaps(i, parameters));
-      const auto &[function, grid, maps] = kernels[i];
-      const Launch &launch = plan.launches[i];
-      CUDA_KERNEL_NODE_PARAMS changed = {
-          .func = function,
-          .gridDimX = grid[0],
-          .gridDimY = grid[1],
-          .gridDimZ = grid[2],
-          .blockDimX = static_cast<unsigned>(launch.block[0]),
-          .blockDimY = static_cast<unsigned>(launch.block[1]),
-          .blockDimZ = static_cast<unsigned>(launch.block[2]),
-          .sharedMemBytes = static_cast<unsigned>(launch.sharedBytes),
-          .kernelParams = parameters.values.data()};
-      ACCY_TRY(driver.check(driver.cuGraphExecKernelNodeSetParams(
-                                graph.instance.get(), node.handle, &changed),
-                            kAction));
-      node.addresses = parameters.addresses;
-    }
-    return {};
-  });
-}
-
-Status Graph::launch(CUstream stream) const {
-  return device->call("launch a graph", device->getDriver().cuGraphLaunch,
-                      instance.get(), stream);
+Status Executable::launchUnchecked(const Bindings &bindings,
+                                   CUstream stream) const {
+  Call call{bindings};
+  ACCY_TRY(begin(call));
+  return run(call, stream);
 }

@@ -2,13 +2,12 @@
 
 #include "Accy/Runtime/Plan.h"
 
+#include "LaunchTable.h"
+
 #include <algorithm>
 #include <limits>
 
 using namespace accy::runtime;
-
-/// Far beyond any GPU, and small enough that sums of sizes cannot overflow.
-static constexpr int64_t kMaxBytes = int64_t{1} << 60;
 
 namespace {
 struct DTypeInfo {
@@ -48,7 +47,7 @@ static bool isEmpty(const TensorType &type) {
 }
 
 int64_t TensorType::getBytes() const {
-  if (isEmpty(*this))
+  if (isEmpty(*this) || value)
     return 0;
   int64_t bytes = getByteWidth(dtype);
   for (int64_t size : shape)
@@ -69,39 +68,19 @@ std::vector<int64_t> TensorType::getStrides() const {
 
 std::string TensorType::str() const {
   std::string text = "tensor<";
-  for (int64_t size : shape)
-    text += std::to_string(size) + "x";
+  for (size_t d = 0; d < shape.size(); ++d) {
+    bool isDynamic =
+        d < sizes.size() && sizes[d].kind != Expression::Kind::Constant;
+    text += (isDynamic ? "?" : std::to_string(shape[d])) + "x";
+  }
   return text.append(getName(dtype)) + ">";
-}
-
-std::optional<int64_t> Expression::evaluate(int64_t multiprocessors) const {
-  if (kind == Kind::Multiprocessors)
-    return multiprocessors;
-  if (kind == Kind::Constant)
-    return constant >= 0 ? std::optional(constant) : std::nullopt;
-  if (operands.size() != 2)
-    return std::nullopt;
-  std::optional<int64_t> left = operands[0].evaluate(multiprocessors);
-  std::optional<int64_t> right = operands[1].evaluate(multiprocessors);
-  if (!left || !right)
-    return std::nullopt;
-  int64_t value = 0;
-  if (kind == Kind::Min || kind == Kind::Max)
-    return kind == Kind::Min ? std::min(left, right) : std::max(left, right);
-  if (kind == Kind::CeilDivide && *right != 0)
-    return *left / *right + (*left % *right != 0);
-  if ((kind == Kind::Add && !__builtin_add_overflow(*left, *right, &value)) ||
-      (kind == Kind::Multiply &&
-       !__builtin_mul_overflow(*left, *right, &value)))
-    return value;
-  return std::nullopt;
 }
 
 static Status verifyType(const TensorType &type, std::string_view role,
                          size_t index) {
   if (std::ranges::any_of(type.shape, [](int64_t size) { return size < 0; }))
     return makeError(role, " ", index, " has a negative size");
-  if (type.getBytes() > kMaxBytes)
+  if (!isByteCount(type.getBytes()))
     return makeError(role, " ", index, " is past the limit of 2^60 bytes");
   return {};
 }
@@ -121,37 +100,38 @@ static Status verifySignature(const Plan &plan) {
       return makeError("result ", i, " aliases argument ", *aliases,
                        ", which does not exist");
     const TensorType &argument = plan.arguments[*aliases];
-    if (argument.getBytes() != type.getBytes())
+    if (!plan.isSymbolic() && argument.getBytes() != type.getBytes())
       return makeError("result ", i, ", a ", type.str(), ", aliases a ",
                        argument.str(), " of another size");
   }
   return {};
 }
 
-static Status verifyRanges(const std::vector<ByteRange> &ranges,
-                           std::string_view role) {
-  for (size_t i = 0; i < ranges.size(); ++i) {
-    auto [offset, bytes] = ranges[i];
-    if (offset < 0 || bytes < 0 || offset > kMaxBytes || bytes > kMaxBytes)
-      return makeError(role, " ", i,
-                       " has an offset or size outside the limit of 0 to 2^60");
-    if (offset % kRangeAlignment != 0)
-      return makeError(role, " ", i, " is at offset ", offset,
-                       ", which is not a multiple of ", kRangeAlignment);
-  }
+Status accy::runtime::verifyRange(ByteRange range, std::string_view role,
+                                  size_t index) {
+  if (!isByteCount(range.offset) || !isByteCount(range.bytes))
+    return makeError(role, " ", index,
+                     " has an offset or size outside the limit of 0 to 2^60");
+  if (range.offset % kRangeAlignment != 0)
+    return makeError(role, " ", index, " is at offset ", range.offset,
+                     ", which is not a multiple of ", kRangeAlignment);
+  return {};
+}
+
+Status accy::runtime::verifySlot(ByteRange slot, size_t index,
+                                 int64_t arenaBytes) {
+  ACCY_TRY(verifyRange(slot, "slot", index));
+  if (int64_t end = slot.offset + slot.bytes; end > arenaBytes)
+    return makeError("slot ", index, " ends at byte ", end,
+                     ", outside the arena of ", arenaBytes, " bytes");
   return {};
 }
 
 static Status verifyArena(const Plan &plan) {
-  if (plan.arenaBytes < 0 || plan.arenaBytes > kMaxBytes)
+  if (!isByteCount(plan.arenaBytes))
     return makeError("the arena's size is outside the limit of 0 to 2^60");
-  ACCY_TRY(verifyRanges(plan.slots, "slot"));
-  for (size_t i = 0; i < plan.slots.size(); ++i) {
-    int64_t end = plan.slots[i].offset + plan.slots[i].bytes;
-    if (end > plan.arenaBytes)
-      return makeError("slot ", i, " ends at byte ", end,
-                       ", outside the arena of ", plan.arenaBytes, " bytes");
-  }
+  for (size_t i = 0; i < plan.slots.size() && !plan.isSymbolic(); ++i)
+    ACCY_TRY(verifySlot(plan.slots[i], i, plan.arenaBytes));
   return {};
 }
 
@@ -176,6 +156,10 @@ static Status verifyReference(const Plan &plan, size_t launch,
   if (auto [role, count] = describe(plan, buffer.kind); buffer.index >= count)
     return makeError("launch ", launch, " uses ", role, " ", buffer.index,
                      ", which does not exist");
+  if (buffer.kind == BufferRef::Kind::Argument &&
+      plan.arguments[buffer.index].value)
+    return makeError("launch ", launch, " uses argument ", buffer.index,
+                     ", which is a scalar and has no buffer");
   return {};
 }
 
@@ -197,9 +181,9 @@ static bool isOneOf(int64_t value, std::initializer_list<int64_t> choices) {
   return std::ranges::count(choices, value) > 0;
 }
 
-/// The rules of cuTensorMapEncodeTiled, which does not know the buffer's size.
+/// The rules of cuTensorMapEncodeTiled that do not depend on a call's sizes.
 /// An error completes "the tensor map ...".
-static Status verifyTensorMap(const TensorMap &map, int64_t bufferBytes) {
+static Status verifyBox(const TensorMap &map) {
   size_t rank = map.sizes.size();
   if (rank < 1 || rank > 5 || map.box.size() != rank ||
       map.strides.size() != rank - 1)
@@ -211,17 +195,6 @@ static Status verifyTensorMap(const TensorMap &map, int64_t bufferBytes) {
     return makeError("needs elements of 4 bytes to round them to tf32");
   if (!isOneOf(map.swizzle, {0, 32, 64, 128}))
     return makeError("needs a swizzle of 0, 32, 64 or 128 bytes");
-  if (map.offset < 0 || map.offset % 16 != 0)
-    return makeError("needs an offset that is a multiple of 16, not ",
-                     map.offset);
-  for (int64_t stride : map.strides)
-    if (stride < 0 || stride >= int64_t{1} << 40 || stride % 16 != 0)
-      return makeError("needs strides that are multiples of 16 below 2^40, "
-                       "not ",
-                       stride);
-  for (int64_t size : map.sizes)
-    if (size < 1 || size > int64_t{1} << 32)
-      return makeError("needs sizes from 1 to 2^32, not ", size);
   for (int64_t size : map.box)
     if (size < 1 || size > 256)
       return makeError("needs box sizes from 1 to 256, not ", size);
@@ -230,17 +203,45 @@ static Status verifyTensorMap(const TensorMap &map, int64_t bufferBytes) {
     return makeError("needs box rows that are a multiple of 16 bytes and no "
                      "wider than the swizzle, not ",
                      rowBytes, " bytes");
+  return {};
+}
 
-  int64_t room = bufferBytes - map.offset;
+Status accy::runtime::verifyExtent(const TensorMap &map,
+                                   const MapExtent &extent,
+                                   int64_t bufferBytes) {
+  const auto &[offset, sizes, strides] = extent;
+  size_t rank = map.sizes.size();
+  if (offset < 0 || offset % 16 != 0)
+    return makeError("needs an offset that is a multiple of 16, not ", offset);
+  for (int64_t stride : strides)
+    if (stride < 0 || stride >= int64_t{1} << 40 || stride % 16 != 0)
+      return makeError("needs strides that are multiples of 16 below 2^40, "
+                       "not ",
+                       stride);
+  for (int64_t size : std::span(sizes).first(rank))
+    if (size < 1 || size > int64_t{1} << 32)
+      return makeError("needs sizes from 1 to 2^32, not ", size);
+
+  int64_t room = bufferBytes - offset;
   for (size_t d = 0; d < rank; ++d) {
-    int64_t reach = map.sizes[0] * map.elementBytes;
-    if ((d > 0 && __builtin_mul_overflow(map.sizes[d] - 1, map.strides[d - 1],
-                                         &reach)) ||
+    int64_t reach = sizes[0] * map.elementBytes;
+    if ((d > 0 &&
+         __builtin_mul_overflow(sizes[d] - 1, strides[d - 1], &reach)) ||
         reach > room)
       return makeError("reaches outside its buffer of ", bufferBytes, " bytes");
     room -= reach;
   }
   return {};
+}
+
+static Status verifyTensorMap(const Plan &plan, const TensorMap &map) {
+  ACCY_TRY(verifyBox(map));
+  if (plan.isSymbolic())
+    return {};
+  MapExtent extent{map.offset};
+  std::ranges::copy(map.sizes, extent.sizes.begin());
+  std::ranges::copy(map.strides, extent.strides.begin());
+  return verifyExtent(map, extent, getBytes(plan, map.buffer));
 }
 
 /// The limits of a particular device are left to its driver.
@@ -249,14 +250,16 @@ static Status verifyLaunch(const Plan &plan, size_t index) {
   const Launch &launch = plan.launches[index];
   if (launch.kernel.empty() || launch.kernel.find('\0') != std::string::npos)
     return makeError("launch ", index, " has no valid kernel name");
-  for (const auto &sizes : {launch.grid, launch.block})
+  bool isGridSymbolic = launch.gridAtLaunch && plan.isSymbolic();
+  for (const auto &sizes :
+       {isGridSymbolic ? launch.block : launch.grid, launch.block})
     for (int64_t size : sizes)
       if (size < 1 || size > kMax)
         return makeError("launch ", index, " has a grid or block size of ",
                          size, ", outside the limit of 1 to 2^31 - 1");
-  if (launch.gridAtLaunch)
+  if (launch.gridAtLaunch && !isGridSymbolic)
     for (const Expression &size : *launch.gridAtLaunch)
-      if (!size.evaluate(/*multiprocessors=*/1))
+      if (size.evaluate(/*multiprocessors=*/1).value_or(-1) < 0)
         return makeError("launch ", index, " has a grid with no value");
   if (launch.sharedBytes < 0 || launch.sharedBytes > kMax)
     return makeError("launch ", index, " asks for ", launch.sharedBytes,
@@ -266,8 +269,7 @@ static Status verifyLaunch(const Plan &plan, size_t index) {
   for (size_t i = 0; i < launch.tensorMaps.size(); ++i) {
     const TensorMap &map = launch.tensorMaps[i];
     ACCY_TRY(verifyReference(plan, index, map.buffer));
-    if (Status status = verifyTensorMap(map, getBytes(plan, map.buffer));
-        !status)
+    if (Status status = verifyTensorMap(plan, map); !status)
       return makeError("tensor map ", i, " of launch ", index, " ",
                        status.error().message);
   }
@@ -304,12 +306,24 @@ static Status verifySteps(const Plan &plan, const Steps &steps, int depth) {
   return {};
 }
 
+/// Each call checks its own sizes again.
+static Status verifyAtTypicalSizes(const Plan &plan) {
+  LaunchTable table(plan);
+  Result<Sizes> sizes = table.getSolver().solve({}, SizeSolver::Open::Typical);
+  // Each symbol is typical on its own, so together they may be no valid call.
+  if (sizes)
+    ACCY_TRY(table.evaluate(plan, *sizes, /*multiprocessors=*/1));
+  return {};
+}
+
 Status accy::runtime::verifyPlan(const Plan &plan) {
   if (plan.target.empty())
     return makeError("the target is empty");
+  ACCY_TRY(verifySymbols(plan));
   ACCY_TRY(verifySignature(plan));
   ACCY_TRY(verifyArena(plan));
-  ACCY_TRY(verifyRanges(plan.constants, "constant"));
+  for (size_t i = 0; i < plan.constants.size(); ++i)
+    ACCY_TRY(verifyRange(plan.constants[i], "constant", i));
   for (size_t i = 0; i < plan.launches.size(); ++i)
     ACCY_TRY(verifyLaunch(plan, i));
   if (plan.assertions) {
@@ -319,5 +333,6 @@ Status accy::runtime::verifyPlan(const Plan &plan) {
       return makeError("the flag of the assertions is ", role, " ", flag.index,
                        ", which does not exist or is too small");
   }
-  return verifySteps(plan, plan.steps, 0);
+  ACCY_TRY(verifySteps(plan, plan.steps, 0));
+  return plan.isSymbolic() ? verifyAtTypicalSizes(plan) : Status();
 }

@@ -57,10 +57,21 @@ static sim::Generator makeGenerator(const Plan &plan, size_t index) {
   };
 }
 
-NpyArray runtime::makeRandomArgument(const Plan &plan, size_t index) {
-  const TensorType &type = plan.arguments[index];
+NpyArray runtime::makeRandomArgument(const Plan &plan, size_t index,
+                                     const Sizes *sizes) {
+  const TensorType &declared = plan.arguments[index];
+  TensorType type = sizes ? sizes->getArgumentType(index)
+                          : TensorType{declared.dtype, declared.shape};
   std::vector<std::byte> bytes(type.getBytes());
-  makeGenerator(plan, index)(0, bytes);
+  if (declared.value) {
+    size_t symbol = declared.value->constant;
+    std::memcpy(bytes.data(),
+                sizes ? &sizes->getSymbols()[symbol]
+                      : &plan.symbols[symbol].typical,
+                bytes.size());
+  } else {
+    makeGenerator(plan, index)(0, bytes);
+  }
   return fromDeviceBytes(type, std::move(bytes));
 }
 
@@ -69,8 +80,9 @@ namespace {
 /// The buffers of a run that is only profiled.
 class ProfiledRun {
 public:
-  ProfiledRun(const Executable &executable, const sim::ProfileOptions &options)
-      : executable(executable), device(executable.getDevice()),
+  ProfiledRun(const Executable &executable, const Sizes &sizes,
+              const sim::ProfileOptions &options)
+      : executable(executable), sizes(sizes), device(executable.getDevice()),
         profiler(options) {}
 
   Result<sim::Profile> run(std::span<const ProfiledArgument> given);
@@ -89,6 +101,7 @@ private:
   Status bindArgument(size_t index, const ProfiledArgument &given);
 
   const Executable &executable;
+  const Sizes &sizes;
   const Device &device;
   sim::Profiler profiler;
   std::vector<Owned<CUdeviceptr>> buffers;
@@ -98,9 +111,9 @@ private:
 } // namespace
 
 Status ProfiledRun::bindArgument(size_t index, const ProfiledArgument &given) {
-  int64_t bytes = executable.getPlan().arguments[index].getBytes();
+  int64_t bytes = sizes.getArgumentBytes(index);
   ACCY_TRY(allocate(bytes, arguments));
-  if (!given) {
+  if (!given || executable.getPlan().arguments[index].value) {
     generate(arguments.back(), makeGenerator(executable.getPlan(), index));
     return {};
   }
@@ -123,15 +136,16 @@ Result<sim::Profile> ProfiledRun::run(std::span<const ProfiledArgument> given) {
   // The results, and then the arena.
   std::vector<CUdeviceptr> written;
   for (const auto &[type, aliases] : plan.results)
-    ACCY_TRY(allocate(aliases ? 0 : type.getBytes(), written));
-  ACCY_TRY(allocate(plan.arenaBytes, written));
+    ACCY_TRY(
+        allocate(aliases ? 0 : sizes.getResultBytes(written.size()), written));
+  ACCY_TRY(allocate(sizes.getArenaBytes(), written));
   for (CUdeviceptr address : written)
     generate(address);
 
   getSimulatedThread().profiler = &profiler;
   Status launched = executable.launchUnchecked(
-      {arguments, std::span(written).first(plan.results.size()),
-       written.back()},
+      {arguments, std::span(written).first(plan.results.size()), written.back(),
+       &sizes},
       nullptr);
   getSimulatedThread().profiler = nullptr;
   Status ended = device.call("profile the program",
@@ -144,12 +158,16 @@ Result<sim::Profile> ProfiledRun::run(std::span<const ProfiledArgument> given) {
 Result<sim::Profile>
 runtime::profile(const Executable &executable,
                  std::span<const ProfiledArgument> arguments,
-                 const sim::ProfileOptions &options) {
+                 const sim::ProfileOptions &options, const Sizes *sizes) {
   if (&executable.getDevice().getDriver() != &getSimulatedDriver())
     return makeError("only an executable on the simulator can be profiled");
   if (executable.getPlan().isSteered())
     return makeError(
         "a loop or a branch of this program depends on data, which "
         "a profile does not compute");
-  return ProfiledRun(executable, options).run(arguments);
+  Result<Sizes> own =
+      sizes ? *sizes
+            : executable.getSolver().solve({}, SizeSolver::Open::Typical);
+  ACCY_TRY(own);
+  return ProfiledRun(executable, *own, options).run(arguments);
 }

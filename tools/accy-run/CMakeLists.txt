@@ -1,2 +1,2 @@
-accy_add_executable(accy-run accy-run.cpp CommandLine.cpp
+accy_add_executable(accy-run accy-run.cpp CommandLine.cpp Inputs.cpp
                     LINK AccyProfileFlags AccySimulatedDriver)

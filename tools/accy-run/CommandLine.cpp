@@ -12,7 +12,10 @@ usage: accy-run ARTIFACT [--input=FILE.npy]... --output-dir=FOLDER [options]
 
   --input=FILE.npy       The next argument. bf16 is stored as uint16, fp8 as
                          uint8 and i1 as bool.
-  --input=random         The next argument is a seeded array of its type.
+  --input=random         The next argument is a seeded array of its type. A dynamic
+                         size that no other input fixes is the typical one.
+  --input=random:4x500   The same, of this shape.
+  --input=N              The next argument is a scalar argument of this value.
   --output-dir=FOLDER    Result N is written to FOLDER/outN.npy.
   --entry=NAME           The entry, if not the artifact's first.
   --target=GPU           Take the build for this target, and no other.

@@ -1,6 +1,7 @@
 //===- accy-run.cpp - Runs an artifact on .npy files ----------------------===//
 
 #include "CommandLine.h"
+#include "Inputs.h"
 
 #include "Accy/Runtime/File.h"
 #include "Accy/Runtime/Invocation.h"
@@ -12,32 +13,6 @@
 
 using namespace accy::runtime;
 namespace fs = std::filesystem;
-
-static bool isRandom(const fs::path &input) { return input == "random"; }
-
-/// A profile makes its random arguments itself, so here they stay empty.
-static Result<std::vector<NpyArray>> readInputs(const CommandLine &line,
-                                                const Plan &plan) {
-  if (line.inputs.size() != plan.arguments.size())
-    return makeFileError(line.artifact, "the program needs ",
-                         plan.arguments.size(), " --input, but has ",
-                         line.inputs.size());
-  std::vector<NpyArray> arrays;
-  for (const fs::path &path : line.inputs) {
-    if (isRandom(path)) {
-      arrays.push_back(line.profile.file.empty()
-                           ? makeRandomArgument(plan, arrays.size())
-                           : NpyArray());
-      continue;
-    }
-    Result<NpyArray> array = readNpy(path);
-    ACCY_TRY(array);
-    if (Status status = checkArgument(plan, arrays.size(), *array); !status)
-      return makeFileError(path, status.error().message);
-    arrays.push_back(std::move(*array));
-  }
-  return arrays;
-}
 
 static Result<Executable> loadWith(const Driver &driver,
                                    const Artifact &artifact) {
@@ -132,33 +107,29 @@ static Status printTime(const Invocation &invocation, const Device &device) {
 
 static Result<accy::sim::Profile> predict(const CommandLine &line,
                                           const Executable &executable,
-                                          const std::vector<NpyArray> &inputs) {
-  std::vector<ProfiledArgument> arguments(inputs.size());
-  std::vector<std::vector<std::byte>> bytes(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i)
-    if (!isRandom(line.inputs[i]))
+                                          const Inputs &inputs) {
+  std::vector<ProfiledArgument> arguments(inputs.files.size());
+  std::vector<std::vector<std::byte>> bytes(inputs.files.size());
+  for (size_t i = 0; i < inputs.files.size(); ++i)
+    if (const std::optional<NpyArray> &file = inputs.files[i])
       arguments[i] = bytes[i] =
-          toDeviceBytes(executable.getPlan().arguments[i], inputs[i]);
-  return profile(executable, arguments, line.profile.options);
+          toDeviceBytes(executable.getPlan().arguments[i], *file);
+  return profile(executable, arguments, line.profile.options, &inputs.sizes);
 }
 
 /// Leaves only the builds that the command line asks for.
 static Status narrow(Artifact &artifact, const CommandLine &line) {
   Result<std::vector<size_t>> numbers = artifact.findBuilds(line.entry);
   ACCY_TRY(numbers);
-  std::vector<Build> kept;
-  for (size_t number : *numbers)
-    if (auto [plan, ptx, cubin] = artifact.getBuild(number);
-        line.target.empty() || plan.target == line.target ||
-        plan.target == line.target + "a")
-      kept.push_back({plan, ptx, cubin});
-  if (kept.empty())
+  std::erase_if(*numbers, [&](size_t number) {
+    const std::string &target = artifact.getBuild(number).plan.target;
+    return !line.target.empty() && target != line.target &&
+           target != line.target + "a";
+  });
+  if (numbers->empty())
     return makeError("has no build for ", line.target);
-  artifact = {kept[0].plan,
-              kept[0].ptx,
-              std::move(artifact.constants),
-              kept[0].cubin,
-              {kept.begin() + 1, kept.end()}};
+  std::string report;
+  artifact.keepBuilds(*numbers, report);
   return {};
 }
 
@@ -172,7 +143,7 @@ static Status runArtifact(const CommandLine &line) {
   ACCY_TRY(artifact);
   if (Status status = narrow(*artifact, line); !status)
     return aboutArtifact(status.error());
-  Result<std::vector<NpyArray>> inputs = readInputs(line, artifact->plan);
+  Result<Inputs> inputs = readInputs(line, artifact->plan);
   ACCY_TRY(inputs);
   Result<Executable> executable = loadOnChosenDevice(line, *artifact);
   if (!executable)
@@ -183,11 +154,11 @@ static Status runArtifact(const CommandLine &line) {
     return predicted ? line.profile.write(*predicted)
                      : aboutArtifact(predicted.error());
   }
-  Result<Invocation> invocation = Invocation::create(*executable, *inputs);
+  Result<Invocation> invocation =
+      Invocation::create(*executable, inputs->takeArrays(artifact->plan));
   if (!invocation)
     return aboutArtifact(invocation.error());
-  // The device has its own copies now.
-  inputs->clear();
+  // The device has its own copy now.
   std::string().swap(artifact->constants);
 
   ACCY_TRY(prepareOutputs(line, artifact->plan));

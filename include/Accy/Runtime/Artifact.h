@@ -40,6 +40,9 @@ struct Artifact {
   BuildView getBuild(size_t number) const;
   /// The numbers of an entry's builds. No name means the first entry.
   Result<std::vector<size_t>> findBuilds(std::string_view entry) const;
+  /// Keeps only these builds, in this order. There must be one or more, and
+  /// none twice. `report` is that of the first build, before and after.
+  void keepBuilds(std::span<const size_t> numbers, std::string &report);
 };
 
 /// Checks the plans, and that their constants are all there.

@@ -5,6 +5,7 @@
 
 #include "Accy/Runtime/Artifact.h"
 #include "Accy/Runtime/Device.h"
+#include "Accy/Runtime/Sizes.h"
 
 #include <chrono>
 #include <memory>
@@ -14,21 +15,26 @@
 
 namespace accy::runtime {
 
+class LaunchTable;
+
 /// Kernels access memory up to 16 bytes at a time.
 constexpr CUdeviceptr kBufferAlignment = 16;
 
 /// The device memory of one run. Each buffer is dense, aligned to
 /// kBufferAlignment and padded to a multiple of 4 bytes. Only arguments that
-/// are not marked writable may overlap. The address of an empty buffer, or of a
-/// result that aliases an argument, is ignored.
+/// are not marked writable may overlap. The address of an empty buffer, of a
+/// scalar argument, or of a result that aliases an argument, is ignored.
 struct Bindings {
   std::span<const CUdeviceptr> arguments;
   std::span<const CUdeviceptr> results;
-  /// `Plan::arenaBytes` of scratch, with any contents.
+  /// `Sizes::getArenaBytes` of scratch, with any contents. For a static plan
+  /// that is `Plan::arenaBytes`.
   CUdeviceptr arena = 0;
+  /// Only a symbolic plan needs them. They need not outlive the call.
+  const Sizes *sizes = nullptr;
 };
 
-/// The launches of one run, on fixed buffers, as a CUDA graph.
+/// The launches of one run, on fixed buffers and sizes, as a CUDA graph.
 class Graph {
 public:
   /// Puts the whole run on `stream` in one call to the driver, and allocates
@@ -42,7 +48,7 @@ private:
   struct Node {
     CUgraphNode handle;
     size_t launch;
-    /// Those of its pointers, and then those of its tensor maps.
+    /// Its pointers, its scalars, and then the buffers of its tensor maps.
     std::vector<CUdeviceptr> addresses;
   };
 
@@ -51,6 +57,7 @@ private:
   Owned<CUgraph> recording;
   std::vector<Node> nodes;
   size_t planLaunches = 0;
+  std::vector<int64_t> symbols;
   Owned<CUgraphExec> instance;
 };
 
@@ -75,6 +82,7 @@ public:
 
   const Device &getDevice() const { return *device; }
   const Plan &getPlan() const { return plan; }
+  const SizeSolver &getSolver() const;
 
   /// Puts the plan's launches on `stream`. It allocates no device memory and
   /// does not wait, so the buffers and the executable must outlive the work.
@@ -91,7 +99,7 @@ public:
 
   /// Gives a graph of this executable other buffers, for its launches from now
   /// on. Only the kernels whose buffers have moved cost a call to the driver.
-  /// No other thread may use the graph meanwhile.
+  /// The sizes must stay. No other thread may use the graph meanwhile.
   Status rebind(Graph &graph, const Bindings &bindings) const;
 
   /// The median time of a run between two device events. It waits.
@@ -102,37 +110,41 @@ private:
   Executable(std::shared_ptr<const Device> device, Plan plan)
       : device(std::move(device)), plan(std::move(plan)) {}
 
-  struct EncodedMap {
-    CUtensorMap bytes = {};
-    CUdeviceptr buffer = 0;
-  };
+  struct EncodedMap;
   /// What one launch of the plan needs on this device.
   struct Kernel {
     CUfunction function = nullptr;
-    std::array<unsigned, 3> grid = {};
     /// As last encoded, under `mapMutex`.
-    mutable std::vector<EncodedMap> maps;
+    std::shared_ptr<std::vector<EncodedMap>> maps;
   };
   struct Parameters;
+  struct Call;
 
   static Result<Executable> loadKernels(std::shared_ptr<const Device> device,
                                         const Artifact &artifact,
                                         std::string_view entry);
   Status loadModule(const std::string &image);
+  Status tabulate();
   Status findFunctions();
   Status uploadConstants(const std::string &bytes);
-  DeviceRange locate(BufferRef buffer, const Bindings &bindings) const;
-  void locateAll(size_t index, const Bindings &bindings,
-                 Parameters &parameters) const;
-  Status encodeMaps(size_t index, Parameters &parameters) const;
-  Status enqueue(size_t index, Parameters &parameters, CUstream stream,
-                 bool mayOverlap) const;
-  Status read(BufferRef buffer, const Bindings &bindings, CUstream stream,
-              void *to, size_t bytes) const;
-  Status record(const Bindings &bindings, CUstream stream, Graph &graph) const;
+  Status begin(Call &call) const;
+  DeviceRange locate(BufferRef buffer, const Call &call) const;
+  void locateAll(size_t index, const Call &call, Parameters &parameters) const;
+  Status encodeMaps(size_t index, const Call &call,
+                    Parameters &parameters) const;
+  CUlaunchConfig configure(size_t index, const Call &call) const;
+  Status enqueue(size_t index, const Call &call, Parameters &parameters,
+                 CUstream stream, bool mayOverlap) const;
+  Status read(BufferRef buffer, const Call &call, CUstream stream, void *to,
+              size_t bytes) const;
+  Status run(const Call &call, CUstream stream) const;
+  Status record(const Call &call, CUstream stream, Graph &graph) const;
 
   std::shared_ptr<const Device> device;
   Plan plan;
+  std::shared_ptr<const LaunchTable> table;
+  /// Those of the table in every call, if the plan is static.
+  std::vector<int64_t> staticValues;
   Owned<CUmodule> module;
   std::shared_ptr<const Owned<CUdeviceptr>> constants;
   size_t constantBytes = 0;

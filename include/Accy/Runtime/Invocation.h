@@ -16,7 +16,11 @@ namespace accy::runtime {
 NpyType getStoredType(DType dtype);
 
 /// Fails, saying what was expected, unless `array` can be argument `index`.
+/// Dynamic sizes are left to a SizeSolver.
 Status checkArgument(const Plan &plan, size_t index, const NpyArray &array);
+
+/// What a checked array says of its argument. It refers to the array.
+ArgumentSize getArgumentSize(const TensorType &type, const NpyArray &array);
 
 /// An array has a byte for each 4-bit integer, and the device has one for two.
 /// These go between them, and only copy any other type.
@@ -27,8 +31,8 @@ NpyArray fromDeviceBytes(const TensorType &type, std::vector<std::byte> bytes);
 /// The buffers and the stream for a caller that has none of its own.
 class Invocation {
 public:
-  /// Copies the arguments to the device. `executable` must outlive the
-  /// invocation.
+  /// Copies the arguments to the device, and takes dynamic sizes from them.
+  /// `executable` must outlive the invocation.
   static Result<Invocation> create(const Executable &executable,
                                    std::span<const NpyArray> arguments);
 
@@ -40,7 +44,8 @@ public:
   Result<std::chrono::duration<double>> time() const;
 
 private:
-  explicit Invocation(const Executable &executable) : executable(&executable) {}
+  Invocation(const Executable &executable, Sizes sizes)
+      : executable(&executable), sizes(std::move(sizes)) {}
 
   Result<CUdeviceptr> allocate(int64_t bytes);
   Status allocateAll();
@@ -48,6 +53,7 @@ private:
   Status wait() const;
 
   const Executable *executable;
+  Sizes sizes;
   std::vector<Owned<CUdeviceptr>> buffers;
   Owned<CUstream> stream;
   std::vector<CUdeviceptr> arguments;

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -52,15 +53,71 @@ inline bool isPacked(DType dtype) {
   return dtype == DType::I4 || dtype == DType::UI4;
 }
 
+/// A size or an integer that each call chooses. It is the value of a scalar
+/// argument, or is solved from a dimension of an argument, which must be affine
+/// in it, given the symbols that are solved before it.
+struct Symbol {
+  std::string name;
+  /// It is a multiple of `divisor`, from `least` to `bound`.
+  int64_t least = 0, bound = 0, divisor = 1;
+  /// One such value, for which the kernels are tuned.
+  int64_t typical = 0;
+
+  bool operator==(const Symbol &) const = default;
+};
+
+/// An integer that is known only at launch.
+struct Expression {
+  enum class Kind : uint8_t {
+    Constant,
+    /// How many the GPU has. Only a launch may ask.
+    Multiprocessors,
+    /// That of the number `constant`.
+    Symbol,
+    // These have two operands.
+    Add,
+    Multiply,
+    CeilDivide,
+    Min,
+    Max,
+    // These two round down.
+    FloorDivide,
+    Modulo,
+  };
+
+  Kind kind = Kind::Constant;
+  int64_t constant = 0;
+  std::vector<Expression> operands = {};
+
+  /// Nothing if it is malformed, overflows or divides by zero. A product with 0
+  /// is 0 all the same.
+  std::optional<int64_t> evaluate(int64_t multiprocessors,
+                                  std::span<const int64_t> symbols = {}) const;
+  bool operator==(const Expression &) const = default;
+};
+
+/// What the symbols of every call must meet.
+struct Requirement {
+  Expression atLeastZero;
+  std::string message;
+
+  bool operator==(const Requirement &) const = default;
+};
+
 /// A dense, row-major tensor.
 struct TensorType {
   DType dtype = DType::F32;
   std::vector<int64_t> shape;
+  /// Empty if the shape is static, or else one for each dimension.
+  std::vector<Expression> sizes = {};
+  /// The lone symbol of a *scalar argument*: an integer of rank 0 that the host
+  /// gives by value. It has no buffer, and so no bytes.
+  std::optional<Expression> value = std::nullopt;
 
   int64_t getBytes() const;
   /// In elements. An empty tensor's are all 0.
   std::vector<int64_t> getStrides() const;
-  /// As MLIR prints it, such as "tensor<3x4xf32>".
+  /// As MLIR prints it, such as "tensor<3x4xf32>" or "tensor<?x4xf32>".
   std::string str() const;
   bool operator==(const TensorType &) const = default;
 };
@@ -106,31 +163,12 @@ struct TensorMap {
   int64_t swizzle = 0;
   /// Whether the elements are f32, which a load rounds to tf32.
   bool roundsToTf32 = false;
+  /// Each is empty if static. Where a size comes to 0 or less, or the buffer is
+  /// empty, the kernel must copy nothing with this map.
+  std::optional<Expression> offsetAtLaunch = std::nullopt;
+  std::vector<Expression> sizesAtLaunch = {}, stridesAtLaunch = {};
 
   bool operator==(const TensorMap &) const = default;
-};
-
-/// A count that is known only at launch.
-struct Expression {
-  enum class Kind : uint8_t {
-    Constant,
-    /// How many the GPU has.
-    Multiprocessors,
-    // These have two operands.
-    Add,
-    Multiply,
-    CeilDivide,
-    Min,
-    Max,
-  };
-
-  Kind kind = Kind::Constant;
-  int64_t constant = 0;
-  std::vector<Expression> operands = {};
-
-  /// Nothing if it is malformed, overflows or divides by zero.
-  std::optional<int64_t> evaluate(int64_t multiprocessors) const;
-  bool operator==(const Expression &) const = default;
 };
 
 struct Launch {
@@ -142,14 +180,20 @@ struct Launch {
   /// Dynamic shared memory.
   int64_t sharedBytes = 0;
   std::vector<BufferRef> arguments;
-  /// The parameters that follow the addresses of `arguments`.
+  /// The parameters that follow the addresses of `arguments`, and `scalars`.
   std::vector<TensorMap> tensorMaps = {};
   /// If set, this is the grid that is launched, and `grid` is its value on the
-  /// target's typical GPU.
+  /// target's typical GPU. With symbols it may have a 0, which skips the
+  /// launch.
   std::optional<std::array<Expression, 3>> gridAtLaunch = std::nullopt;
   /// It may start before the launch before it ends, since its kernel waits for
   /// that itself.
   bool isDependent = false;
+  /// Parameters of 64 bits, which follow the addresses of `arguments`.
+  std::vector<Expression> scalars = {};
+  /// If set, this launch is a *variant*, which is skipped where this is 0.
+  /// Nothing else of a skipped launch need be valid.
+  std::optional<Expression> when = std::nullopt;
 
   bool operator==(const Launch &) const = default;
 };
@@ -225,8 +269,22 @@ struct Plan {
   /// For messages, such as "argument 1 ('x')".
   std::string describeArgument(size_t index) const;
 
+  /// If there are any, the plan's plain numbers are those at their typical
+  /// values, and Sizes.h gives those of a call. If not, the rest is empty too.
+  std::vector<Symbol> symbols = {};
+  std::vector<Requirement> requirements = {};
+  std::optional<Expression> arenaBytesAtLaunch = std::nullopt;
+  /// Empty, or the offset and the bytes of each slot.
+  std::vector<std::array<Expression, 2>> slotsAtLaunch = {};
+  bool isSymbolic() const { return !symbols.empty(); }
+
   bool operator==(const Plan &) const = default;
 };
+
+/// Computes the plain numbers of a symbolic plan from its expressions. One that
+/// is negative or has no value becomes 0. The default is an H100 SXM, since
+/// only Hopper's grids ask for multiprocessors.
+Status fillTypicalValues(Plan &plan, int64_t multiprocessors = 132);
 
 /// Checks that every size is in range and every reference leads somewhere.
 Status verifyPlan(const Plan &plan);

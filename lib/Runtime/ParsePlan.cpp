@@ -1,52 +1,13 @@
-//===- PlanJson.cpp - Reads and prints plan.json --------------------------===//
+//===- ParsePlan.cpp - Reads plan.json ------------------------------------===//
 
-#include "ArtifactFiles.h"
+#include "PlanJson.h"
 
-#include <nlohmann/json.hpp>
-
-#include <algorithm>
 #include <limits>
 #include <stdexcept>
 
 using namespace accy::runtime;
-using Json = nlohmann::ordered_json;
-
-/// In the order of BufferRef::Kind.
-static constexpr const char *kBufferKeys[] = {"argument", "result", "slot",
-                                              "constant"};
-
-/// In the order of Expression::Kind, from Add on.
-static constexpr std::array<std::string_view, 5> kOperators = {
-    "add", "multiply", "ceil_divide", "min", "max"};
-static constexpr auto kFirstOperator =
-    static_cast<size_t>(Expression::Kind::Add);
 
 namespace {
-
-/// Something in format 2 that a runtime may not ignore.
-struct Feature {
-  std::string_view name;
-  bool (*isUsedBy)(const Plan &);
-};
-
-constexpr std::array<Feature, 4> kFeatures = {{
-    {"grid_at_launch",
-     [](const Plan &plan) {
-       return std::ranges::any_of(plan.launches, [](const Launch &launch) {
-         return launch.gridAtLaunch.has_value();
-       });
-     }},
-    {"tf32_maps",
-     [](const Plan &plan) {
-       return std::ranges::any_of(plan.launches, [](const Launch &launch) {
-         return std::ranges::any_of(launch.tensorMaps,
-                                    &TensorMap::roundsToTf32);
-       });
-     }},
-    {"steps", [](const Plan &plan) { return !plan.steps.empty(); }},
-    {"assertions",
-     [](const Plan &plan) { return plan.assertions.has_value(); }},
-}};
 
 /// A JSON value that knows its path, and throws if it is not what is asked for.
 /// parsePlan catches that.
@@ -97,6 +58,16 @@ public:
     return value.get<int64_t>();
   }
 
+  int64_t asInteger() const {
+    if (!value.is_number_integer() ||
+        (value.is_number_unsigned() &&
+         value.get<uint64_t>() > std::numeric_limits<int64_t>::max()))
+      reject("must be an integer of 64 bits");
+    return value.get<int64_t>();
+  }
+
+  std::vector<Field> getItems() const;
+
   template <typename Read>
   auto map(Read read) const {
     if (!value.is_array())
@@ -115,6 +86,10 @@ private:
 };
 
 } // namespace
+
+std::vector<Field> Field::getItems() const {
+  return map([](Field item) { return item; });
+}
 
 static TensorType readType(const Field &field) {
   std::string name = field["dtype"].asString();
@@ -154,7 +129,9 @@ static Expression readExpression(const Field &field) {
   if (field.isString() && field.asString() == "multiprocessors")
     return {Expression::Kind::Multiprocessors};
   if (!field.isString() && !field.isObject())
-    return {Expression::Kind::Constant, field.asCount()};
+    return {Expression::Kind::Constant, field.asInteger()};
+  if (field.has("symbol") && field.asObject().size() == 1)
+    return {Expression::Kind::Symbol, field["symbol"].asCount()};
   for (size_t i = 0; i < kOperators.size(); ++i)
     if (std::string key(kOperators[i]);
         field.has(key) && field.asObject().size() == 1) {
@@ -164,7 +141,8 @@ static Expression readExpression(const Field &field) {
       return {static_cast<Expression::Kind>(kFirstOperator + i), 0,
               std::move(operands)};
     }
-  field.reject("must be a count, \"multiprocessors\" or one operator");
+  field.reject(
+      "must be an integer, \"multiprocessors\", a symbol or one operator");
 }
 
 static TensorMap readTensorMap(const Field &field) {
@@ -197,8 +175,7 @@ static Launch readLaunch(const Field &field) {
   launch.block = readSizes(field["block"], &Field::asCount);
   launch.sharedBytes = field["shared_bytes"].asCount();
   launch.isDependent = field.has("dependent") && field["dependent"].asBool();
-  for (const Field &argument :
-       field["arguments"].map([](Field item) { return item; })) {
+  for (const Field &argument : field["arguments"].getItems()) {
     if (argument.asObject().size() == 1 && argument.has("tensor_map"))
       launch.tensorMaps.push_back(readTensorMap(argument["tensor_map"]));
     else if (launch.tensorMaps.empty())
@@ -207,6 +184,69 @@ static Launch readLaunch(const Field &field) {
       argument.reject("must come before the tensor maps");
   }
   return launch;
+}
+
+static void readIfThere(const Field &field, const std::string &key,
+                        std::optional<Expression> &expression) {
+  if (field.has(key))
+    expression = readExpression(field[key]);
+}
+
+static void readIfThere(const Field &field, const std::string &key,
+                        std::vector<Expression> &expressions) {
+  if (field.has(key))
+    expressions = field[key].map(readExpression);
+}
+
+static void readExpressions(const Field &field, TensorType &type) {
+  readIfThere(field, "shape_at_launch", type.sizes);
+  readIfThere(field, "value", type.value);
+}
+
+static void readExpressions(const Field &field, PlanResult &result) {
+  readExpressions(field, result.type);
+}
+
+static void readExpressions(const Field &field, Launch &launch) {
+  readIfThere(field, "scalars", launch.scalars);
+  readIfThere(field, "when", launch.when);
+  std::vector<Field> arguments = field["arguments"].getItems();
+  for (size_t i = 0; i < launch.tensorMaps.size(); ++i) {
+    Field own = arguments[launch.arguments.size() + i]["tensor_map"];
+    TensorMap &map = launch.tensorMaps[i];
+    readIfThere(own, "offset_at_launch", map.offsetAtLaunch);
+    readIfThere(own, "sizes_at_launch", map.sizesAtLaunch);
+    readIfThere(own, "strides_at_launch", map.stridesAtLaunch);
+  }
+}
+
+template <typename Item>
+static void readExpressions(const Field &field, std::vector<Item> &items) {
+  for (size_t i = 0; const Field &item : field.getItems())
+    readExpressions(item, items[i++]);
+}
+
+/// Adds the feature "symbols" to a plan that is read without it.
+static void readSymbols(const Field &root, Plan &plan) {
+  plan.symbols = root["symbols"].map([](const Field &field) {
+    return Symbol{field["name"].asString(), field["least"].asInteger(),
+                  field["bound"].asInteger(), field["divisor"].asCount(),
+                  field["typical"].asInteger()};
+  });
+  if (root.has("requirements"))
+    plan.requirements = root["requirements"].map([](const Field &field) {
+      return Requirement{readExpression(field["at_least_zero"]),
+                         field["message"].asString()};
+    });
+  readExpressions(root["signature"]["arguments"], plan.arguments);
+  readExpressions(root["signature"]["results"], plan.results);
+  readIfThere(root, "arena_bytes_at_launch", plan.arenaBytesAtLaunch);
+  if (root.has("slots_at_launch"))
+    plan.slotsAtLaunch = root["slots_at_launch"].map([](const Field &field) {
+      return std::array{readExpression(field["offset"]),
+                        readExpression(field["bytes"])};
+    });
+  readExpressions(root["launches"], plan.launches);
 }
 
 static Steps readSteps(const Field &field);
@@ -296,6 +336,8 @@ static Plan readPlan(const Field &root) {
   if (std::ranges::count(features, "assertions"))
     plan.assertions = {readBuffer(root["assertions"]["flag"]),
                        root["assertions"]["messages"].map(&Field::asString)};
+  if (std::ranges::count(features, "symbols"))
+    readSymbols(root, plan);
   return plan;
 }
 
@@ -338,165 +380,4 @@ Result<Plan> accy::runtime::parsePlan(std::string_view text, Listing &listing) {
   } catch (const std::exception &error) {
     return makeError(error.what());
   }
-}
-
-static Json toJson(const TensorType &type) {
-  return {{"dtype", getName(type.dtype)},
-          {"shape", type.shape},
-          {"strides", type.getStrides()}};
-}
-
-static Json toJson(const PlanResult &result) {
-  Json json = toJson(result.type);
-  json["aliases"] = result.aliases ? Json(*result.aliases) : Json(nullptr);
-  return json;
-}
-
-static Json toJson(const ByteRange &range) {
-  return {{"offset", range.offset}, {"bytes", range.bytes}};
-}
-
-static Json toJson(BufferRef buffer) {
-  return {{kBufferKeys[static_cast<size_t>(buffer.kind)], buffer.index}};
-}
-
-static Json toJson(const Expression &expression) {
-  if (expression.kind == Expression::Kind::Constant)
-    return expression.constant;
-  if (expression.kind == Expression::Kind::Multiprocessors)
-    return "multiprocessors";
-  Json operands = Json::array();
-  for (const Expression &operand : expression.operands)
-    operands.push_back(toJson(operand));
-  return {{kOperators[static_cast<size_t>(expression.kind) - kFirstOperator],
-           std::move(operands)}};
-}
-
-static Json toJson(const TensorMap &map) {
-  Json json = {{"buffer", toJson(map.buffer)},
-               {"offset", map.offset},
-               {"element_bytes", map.elementBytes},
-               {"sizes", map.sizes},
-               {"strides", map.strides},
-               {"box", map.box},
-               {"swizzle", map.swizzle}};
-  if (map.roundsToTf32)
-    json["type"] = "tf32";
-  return json;
-}
-
-static Json toJson(const Launch &launch) {
-  Json arguments = Json::array();
-  for (BufferRef buffer : launch.arguments)
-    arguments.push_back(toJson(buffer));
-  for (const TensorMap &map : launch.tensorMaps)
-    arguments.push_back({{"tensor_map", toJson(map)}});
-  Json json = {{"kernel", launch.kernel},
-               {"kind", launch.kind},
-               {"grid", launch.grid},
-               {"block", launch.block},
-               {"shared_bytes", launch.sharedBytes},
-               {"arguments", std::move(arguments)}};
-  if (launch.isDependent)
-    json["dependent"] = true;
-  if (launch.gridAtLaunch)
-    for (const Expression &size : *launch.gridAtLaunch)
-      json["grid_at_launch"].push_back(toJson(size));
-  return json;
-}
-
-static Json toJson(const Step &step) {
-  Json blocks = Json::array();
-  for (const Steps &block : step.blocks) {
-    Json &steps = blocks.emplace_back(Json::array());
-    for (const Step &inner : block)
-      steps.push_back(toJson(inner));
-  }
-  switch (step.kind) {
-  case Step::Kind::Launch:
-    break;
-  case Step::Kind::Repeat:
-    return {{"repeat", step.number}, {"do", blocks[0]}};
-  case Step::Kind::While:
-    return {{"while", toJson(step.buffer)},
-            {"condition", blocks[0]},
-            {"do", blocks[1]}};
-  case Step::Kind::Case:
-    return {{"case", toJson(step.buffer)}, {"branches", blocks}};
-  }
-  return step.number;
-}
-
-static std::string printLine(const Json &json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-/// One item a line, so that a plan can be read and compared.
-template <typename Item>
-static std::string printLines(const std::vector<Item> &items,
-                              const std::string &indent,
-                              const std::vector<std::string> &names = {}) {
-  if (items.empty())
-    return "[]";
-  std::string text;
-  for (size_t i = 0; i < items.size(); ++i) {
-    Json json = toJson(items[i]);
-    if (i < names.size() && !names[i].empty())
-      json["name"] = names[i];
-    text.append(i == 0 ? "[\n  " : ",\n  ")
-        .append(indent)
-        .append(printLine(json));
-  }
-  return text + "\n" + indent + "]";
-}
-
-std::string accy::runtime::printPlan(const Plan &plan) {
-  return printPlan(plan, Listing());
-}
-
-std::string accy::runtime::printPlan(const Plan &plan, const Listing &listing) {
-  Json stages = Json::object();
-  for (const auto &[name, version] : plan.stages)
-    stages[name] = version;
-  Json features = Json::array();
-  for (const Feature &feature : kFeatures)
-    if (feature.isUsedBy(plan))
-      features.push_back(feature.name);
-  std::string donated;
-  if (!plan.donatedArguments.empty())
-    donated = ",\n    \"donated\": " + printLine(plan.donatedArguments);
-  std::ostringstream out;
-  out.imbue(std::locale::classic());
-  out << "{\n  \"format_version\": " << (features.empty() ? 1 : 2);
-  if (!features.empty())
-    out << ",\n  \"features\": " << printLine(features);
-  if (plan.entry != Plan().entry)
-    out << ",\n  \"entry\": " << printLine(plan.entry);
-  if (listing.otherBuilds > 0)
-    out << ",\n  \"other_builds\": " << listing.otherBuilds;
-  if (!listing.cubinHash.empty())
-    out << ",\n  \"cubin\": "
-        << printLine(
-               {{"hash", listing.cubinHash}, {"ptx_hash", listing.ptxHash}});
-  out << ",\n  \"target\": " << printLine(plan.target)
-      << ",\n  \"stages\": " << printLine(stages) << ",\n  \"signature\": {"
-      << "\n    \"arguments\": "
-      << printLines(plan.arguments, "    ", plan.argumentNames)
-      << ",\n    \"results\": "
-      << printLines(plan.results, "    ", plan.resultNames) << donated
-      << "\n  }"
-      << ",\n  \"arena_bytes\": " << plan.arenaBytes
-      << ",\n  \"slots\": " << printLines(plan.slots, "  ")
-      << ",\n  \"constants\": " << printLines(plan.constants, "  ")
-      << ",\n  \"launches\": " << printLines(plan.launches, "  ");
-  if (!plan.steps.empty())
-    out << ",\n  \"steps\": " << printLines(plan.steps, "  ");
-  if (plan.assertions)
-    out << ",\n  \"assertions\": "
-        << printLine({{"flag", toJson(plan.assertions->flag)},
-                      {"messages", plan.assertions->messages}});
-  if (!plan.steps.empty() || plan.assertions)
-    out << ",\n  \"waits\": " << printLine(plan.waits());
-  out << "\n}\n";
-  return out.str();
 }
