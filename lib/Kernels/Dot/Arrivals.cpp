@@ -24,9 +24,12 @@ std::array<int64_t, 2> accy::countScratch(const DotShape &shape,
           tiles * schedule.threads / kWarpSize};
 }
 
-int64_t accy::countPartsAtOnce(int64_t parts, int64_t registers) {
-  int64_t count =
-      std::clamp<int64_t>(kMostLoadedRegisters / registers, 1, parts);
+int64_t accy::countPartsAtOnce(int64_t parts, int64_t registers,
+                               int64_t pieces) {
+  // The registers of the block's own sums are free once those are stored.
+  int64_t count = std::clamp<int64_t>(
+      std::max(kMostLoadedRegisters, registers) / (registers / pieces), 1,
+      parts);
   while (parts % count != 0)
     --count;
   return count;
@@ -39,6 +42,17 @@ int64_t accy::countPieces(int64_t registers, int64_t columns,
          (most % count != 0 || registers > count * kMostLoadedRegisters))
     ++count;
   return count;
+}
+
+/// A fragment of 16 x 8 sums lies in the order of its lanes, so that a warp
+/// moves it in one access of four whole lines.
+static Index locateInFragment(IndexSpace &space, const Index &row,
+                              const Index &column, int64_t columns) {
+  Indices rows = space.delinearize(space.mod(row, 16), {2, 8});
+  Indices pairs = space.delinearize(space.mod(column, 8), {4, 2});
+  return space.floorDiv(row, 16) * (16 * columns) +
+         space.floorDiv(column, 8) * 128 + (rows[1] * 4 + pairs[0]) * 4 +
+         rows[0] * 2 + pairs[1];
 }
 
 /// 1 in the warp that counts itself last, and else 0.
@@ -82,10 +96,13 @@ void accy::emitArrival(Kernel &kernel, const Index &tile, const Index &part,
   Point shape = tile::getShape(type);
   size_t outputs = kernel.work.getOutputs().size();
   Value buffer = kernel.elements.getOutputBuffer(outputs - 2);
+  bool hasFragments = tile::getLayout(type).getRegisters()[1] == Point{8, 0};
   Value partials = tiles.createView(
       buffer, {countElements(buffer) / shape.column, shape.column},
       [&](const Index &row, const Index &column) {
-        return row * shape.column + column;
+        return hasFragments
+                   ? locateInFragment(builder.space, row, column, shape.column)
+                   : row * shape.column + column;
       });
   int64_t parts = kernel.schedule.splits;
   auto locate = [&](const Index &number, const Index &column) {
@@ -97,7 +114,7 @@ void accy::emitArrival(Kernel &kernel, const Index &tile, const Index &part,
   int64_t pieces = countPieces(registers, shape.column,
                                tile::getLayout(type).getAtomShape().column);
   int64_t width = shape.column / pieces,
-          atOnce = countPartsAtOnce(parts, registers / pieces);
+          atOnce = countPartsAtOnce(parts, registers, pieces);
   type = type.clone({shape.row, width});
   auto addParts = [&](const Index &column, const Index &trip,
                       ValueRange total) {

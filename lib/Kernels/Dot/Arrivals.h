@@ -13,8 +13,8 @@ namespace accy {
 std::array<int64_t, 2> countScratch(const DotShape &shape,
                                     const Schedule &schedule);
 
-/// How many parts' sums a thread with `registers` of them loads at once.
-int64_t countPartsAtOnce(int64_t parts, int64_t registers);
+/// How many parts of a piece a thread with `registers` sums loads at once.
+int64_t countPartsAtOnce(int64_t parts, int64_t registers, int64_t pieces);
 
 /// The last warp holds a total and a part's sums at once, so it takes a large
 /// tile in pieces. Each is a whole number of `leastColumns`.

@@ -69,7 +69,7 @@ public:
 private:
   void addTile(const Arch &arch, DotTile tile);
   void addDepth(const Arch &arch, Schedule schedule, const Feeding &feeding);
-  void addSplits(Schedule schedule, const BlockModel &block, int64_t blocks,
+  void addSplits(Schedule schedule, BlockModel block, int64_t blocks,
                  double readingSeconds, double exposed);
   double estimateReading(const Schedule &schedule, const Feeding &feeding,
                          int64_t blocks, bool isDirect) const;
@@ -116,8 +116,8 @@ double Lister::estimateReading(const Schedule &schedule, const Feeding &feeding,
 
 /// Adds the schedule with K whole, and with each way to split it. `exposed` is
 /// the part of the shorter of reading and computing that adds to the longer.
-void Lister::addSplits(Schedule schedule, const BlockModel &block,
-                       int64_t blocks, double readingSeconds, double exposed) {
+void Lister::addSplits(Schedule schedule, BlockModel block, int64_t blocks,
+                       double readingSeconds, double exposed) {
   int64_t trips = divideCeilSigned(shape.countDepth(), schedule.tileK),
           sumBytes = getElementBytes(types.sums),
           tileBytes = schedule.tileM * schedule.tileN * sumBytes,
@@ -140,6 +140,8 @@ void Lister::addSplits(Schedule schedule, const BlockModel &block,
   add(1, static_cast<double>(turns) * 2 * kL2Seconds);
   int64_t splits = chooseSplits(product, gpu, blocks, trips, types.getBytes());
   if (splits > 1 && isPlain(shape) && !siblings.halves) {
+    // A block then writes whole sums, and not the narrower results.
+    block.edgeBytes = 2 * tileBytes;
     int64_t partials = splits * product.batch * product.rows * siblings.columns;
     double storing =
         static_cast<double>(partials * sumBytes) / gpu.memoryBytesPerSecond;
@@ -148,13 +150,14 @@ void Lister::addSplits(Schedule schedule, const BlockModel &block,
     if (product.depth * types.getBytes() % (4 * splits) == 0 || block.isStaged)
       add(splits, kLaunchSeconds + storing + storing / kL2Speedup);
     // The counters' zeros mostly share an earlier launch. The last block waits
-    // for its fence, its counter and each load, and reads alone.
+    // for its fence and its counter, then for a fence and the loads of each
+    // piece, and reads alone.
     schedule.atomic = true;
     schedule.persistent = 0;
     int64_t pieces =
         countPieces(sums, schedule.tileN, getLeastColumns(types, schedule));
     int64_t waits =
-        1 + pieces * (1 + splits / countPartsAtOnce(splits, sums / pieces));
+        2 + pieces * (1 + splits / countPartsAtOnce(splits, sums, pieces));
     add(splits,
         kLaunchSeconds / 4 + static_cast<double>(waits) * kL2Seconds +
             static_cast<double>(splits * tileBytes) / kBlockBytesPerSecond +
