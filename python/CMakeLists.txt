@@ -9,7 +9,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/accy)
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN accy
                     native/Arrays.cpp native/Call.cpp native/Compiler.cpp native/Gpu.cpp
                     native/Module.cpp native/Pool.cpp native/Program.cpp native/Runtime.cpp
-                    native/Simulation.cpp native/Xla.cpp)
+                    native/Signature.cpp native/Simulation.cpp native/Xla.cpp)
 accy_configure_target(_native)
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(_native PRIVATE ${ACCY_STATIC_UPSTREAM} AccyCompilerC)

@@ -3,6 +3,7 @@
 #include "Extract.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
@@ -48,17 +49,37 @@ void Merger::add(CompiledProgram next) {
                                         std::move(next.report)});
 }
 
+/// A caller sizes the arena before it knows which build will run.
+static void shareLargestArena(ArrayRef<runtime::Plan *> plans) {
+  using runtime::Expression;
+  int64_t bytes = 0;
+  std::optional<Expression> atLaunch;
+  bool isDynamic = false;
+  for (const runtime::Plan *plan : plans) {
+    bytes = std::max(bytes, plan->arenaBytes);
+    isDynamic |= plan->arenaBytesAtLaunch.has_value();
+    Expression own = plan->arenaBytesAtLaunch.value_or(
+        Expression{Expression::Kind::Constant, plan->arenaBytes});
+    atLaunch = atLaunch && atLaunch != own
+                   ? Expression{Expression::Kind::Max, 0, {*atLaunch, own}}
+                   : own;
+  }
+  for (runtime::Plan *plan : plans) {
+    plan->arenaBytes = bytes;
+    if (isDynamic)
+      plan->arenaBytesAtLaunch = atLaunch;
+  }
+}
+
 CompiledProgram Merger::finish() {
   CompiledProgram whole = std::move(program).value_or(CompiledProgram());
   whole.artifact.constants = std::move(constants);
-  SmallVector<runtime::Plan *> plans{&whole.artifact.plan};
+  llvm::StringMap<SmallVector<runtime::Plan *>> entries;
+  entries[whole.artifact.plan.entry].push_back(&whole.artifact.plan);
   for (runtime::Build &other : whole.artifact.others)
-    plans.push_back(&other.plan);
-  // A caller sizes the arena before it knows which build will run.
-  for (runtime::Plan *plan : plans)
-    for (const runtime::Plan *other : plans)
-      if (other->entry == plan->entry)
-        plan->arenaBytes = std::max(plan->arenaBytes, other->arenaBytes);
+    entries[other.plan.entry].push_back(&other.plan);
+  for (const auto &entry : entries)
+    shareLargestArena(entry.second);
   return whole;
 }
 

@@ -3,7 +3,9 @@ accy_add_mlir_library(AccyCompiler
   Compiler.cpp
   Cubin.cpp
   EmitC.cpp
+  EmitCEntry.cpp
   EmitCRun.cpp
+  EmitCSizes.cpp
   Estimates.cpp
   Explain.cpp
   ExtractArtifact.cpp

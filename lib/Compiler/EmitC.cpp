@@ -2,7 +2,9 @@
 
 #include "Accy/Compiler/EmitC.h"
 
+#include "EmitCEntry.h"
 #include "EmitCRun.h"
+#include "EmitCSizes.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -139,121 +141,6 @@ void {0}_unload({0}_module *module) {{
 }
 )";
 
-/// A string literal, on several lines if it `wraps`.
-static void quote(llvm::raw_ostream &os, StringRef bytes, bool wraps = false) {
-  os << '"';
-  size_t column = 0;
-  for (unsigned char byte : bytes) {
-    // A question mark could start a trigraph.
-    if (llvm::isPrint(static_cast<char>(byte)) &&
-        !StringRef("\"\\?").contains(static_cast<char>(byte)))
-      os << byte;
-    else if (byte == '\n' || byte == '\t')
-      os << (byte == '\n' ? "\\n" : "\\t");
-    else
-      os << '\\' << (byte >> 6) << (byte >> 3 & 7) << (byte & 7);
-    if (wraps && (byte == '\n' || ++column == 400)) {
-      os << "\"\n\"";
-      column = 0;
-    }
-  }
-  os << '"';
-}
-
-/// The letters and digits of a user's name, in words with underscores between.
-static std::string getWords(StringRef name) {
-  llvm::SmallVector<StringRef> words;
-  while (!(name = name.drop_until(llvm::isAlnum)).empty())
-    name = name.drop_front(
-        words.emplace_back(name.take_while(llvm::isAlnum)).size());
-  return llvm::join(words, "_");
-}
-
-static std::string claim(llvm::StringSet<> &taken, const std::string &wanted) {
-  std::string name = wanted;
-  for (int number = 2; !taken.insert(name).second; ++number)
-    name = wanted + "_" + std::to_string(number);
-  return name;
-}
-
-/// What C lacks is passed as its bits.
-static std::string getCType(DType dtype) {
-  if (dtype == DType::F32 || dtype == DType::F64)
-    return dtype == DType::F32 ? "float" : "double";
-  bool isSigned = dtype >= DType::I8 && dtype <= DType::I64;
-  return formatv("{0}int{1}_t", isSigned ? "" : "u", 8 * getByteWidth(dtype));
-}
-
-namespace {
-/// The function of one entry.
-struct Function {
-  Function(const Plan &plan, StringRef prefix, std::string name);
-  void declare(llvm::raw_ostream &os) const;
-  void define(llvm::raw_ostream &os, size_t number) const;
-
-  const Plan &plan;
-  std::string name, comment, signature;
-  /// For each argument and result, and the arena. Empty if it has no buffer.
-  std::vector<std::string> pointers;
-};
-} // namespace
-
-Function::Function(const Plan &plan, StringRef prefix, std::string name)
-    : plan(plan), name(std::move(name)) {
-  llvm::raw_string_ostream notes(comment), os(signature);
-  os << formatv("CUresult {0}(const {1}_module *module", this->name, prefix);
-  llvm::StringSet<> taken;
-  auto add = [&](const std::string &role, size_t number,
-                 const std::vector<std::string> &names, const TensorType &type,
-                 bool isWritten, std::optional<size_t> alias = std::nullopt) {
-    StringRef given = number < names.size() ? names[number] : StringRef();
-    std::string words = getWords(given);
-    std::string own = claim(
-        taken, role + (words.empty() ? std::to_string(number) : "_" + words));
-    notes << "// " << own << ": " << type.str();
-    if (!given.empty())
-      quote(notes << ", ", given);
-    notes << (alias ? ", is left in " + pointers[*alias] : "") << "\n";
-    if (!alias)
-      os << formatv(",\n    {0}{1} *{2}", isWritten ? "" : "const ",
-                    getCType(type.dtype), own);
-    pointers.push_back(alias || type.getBytes() == 0 ? "" : own);
-  };
-  for (auto [number, type] : llvm::enumerate(plan.arguments))
-    add("in", number, plan.argumentNames, type,
-        llvm::is_contained(plan.donatedArguments, number) ||
-            std::ranges::count(plan.results, number, &PlanResult::aliases) > 0);
-  for (auto [number, result] : llvm::enumerate(plan.results))
-    add("out", number, plan.resultNames, result.type, true, result.aliases);
-  pointers.emplace_back(plan.arenaBytes > 0 ? "arena" : "");
-  os << ",\n    void *arena, CUstream stream)";
-}
-
-void Function::declare(llvm::raw_ostream &os) const {
-  os << formatv("\n#define {0}_ARENA_BYTES {1}\n", name, plan.arenaBytes);
-  quote(os << "// Puts ", plan.entry);
-  os << " on the stream, and "
-     << (plan.waits() ? "waits wherever it depends on data" : "does not wait")
-     << ".\n"
-     << comment << signature << ";\n";
-}
-
-void Function::define(llvm::raw_ostream &os, size_t number) const {
-  os << "\n" << signature << " {\n  const CUdeviceptr buffers[] = {";
-  for (const std::string &pointer : pointers)
-    os << (pointer.empty() ? "0" : "(uintptr_t)" + pointer) << ", ";
-  os << "module->constants};\n  (void)arena;\n";
-  for (auto [place, pointer] : llvm::enumerate(pointers))
-    if (!pointer.empty())
-      os << formatv("  if (!buffers[{0}] || buffers[{0}] % 16) return "
-                    "CUDA_ERROR_INVALID_VALUE;\n",
-                    place);
-  os << formatv("  const struct accy_entry *entry = &module->entries[{0}];\n"
-                "  return entry->build->run(entry->kernels, "
-                "module->multiprocessors, buffers, stream);\n}\n",
-                number);
-}
-
 /// Prints its code and its run, and gives its row of the table of builds.
 static std::string emitBuild(llvm::raw_ostream &os, const BuildView &build,
                              size_t number, size_t entry) {
@@ -284,8 +171,8 @@ static std::string emitBuild(llvm::raw_ostream &os, const BuildView &build,
                 number);
   mlir::raw_indented_ostream indented(os);
   auto body = indented.scope("{\n", "}\n");
-  indented
-      << "(void)kernels, (void)multiprocessors, (void)buffers, (void)stream;\n";
+  indented << "(void)kernels, (void)multiprocessors, (void)buffers, "
+              "(void)stream, (void)accy_compute;\n";
   emitRun(indented, plan);
   StringRef capability = StringRef(plan.target).drop_until(llvm::isDigit);
   return formatv("  {{{0}, {1}, {2}, {3}, accy_ptx_{4}, {5}, accy_kernels_{4}, "
@@ -302,19 +189,22 @@ CFiles accy::emitC(const Artifact &artifact, StringRef name) {
   if (prefix.empty() || llvm::isDigit(prefix[0]) ||
       StringRef(prefix).split('_').first == "accy")
     prefix = "model" + (prefix.empty() ? "" : "_" + prefix);
+  bool isSymbolic = false;
+  for (size_t number = 0; number < artifact.countBuilds(); ++number)
+    isSymbolic |= artifact.getBuild(number).plan.isSymbolic();
   llvm::StringSet<> taken{"module", "load", "unload"};
-  llvm::MapVector<StringRef, Function> functions;
+  llvm::MapVector<StringRef, CEntry> functions;
   for (size_t number = 0; number < artifact.countBuilds(); ++number)
     if (const Plan &plan = artifact.getBuild(number).plan;
         !functions.contains(plan.entry)) {
       std::string words = getWords(plan.entry);
-      // Neither a macro of this header, nor a type of the system's.
+      // Neither another name of this header, nor a type of the system's.
       if (std::string tail = "_" + words;
-          tail.ends_with("_ARENA_BYTES") || tail.ends_with("_t"))
+          tail.ends_with("_ARENA_BYTES") || tail.ends_with("_t") ||
+          (isSymbolic && tail.ends_with("_sizes")))
         words += "_run";
-      functions.try_emplace(plan.entry, plan, prefix,
-                            prefix + "_" +
-                                claim(taken, words.empty() ? "run" : words));
+      words = claim(taken, words.empty() ? "run" : words);
+      functions.try_emplace(plan.entry, plan, prefix, prefix + "_" + words);
     }
 
   CFiles files;
@@ -324,7 +214,7 @@ CFiles accy::emitC(const Artifact &artifact, StringRef name) {
     function.declare(header);
   header << kHeaderEnd;
 
-  os << files.header << kSourceStart;
+  os << files.header << kSourceStart << kCArithmetic;
   std::string rows;
   for (size_t number = 0; number < artifact.countBuilds(); ++number) {
     BuildView build = artifact.getBuild(number);

@@ -11,7 +11,7 @@ namespace accy {
 
 /// Prints the statements of a run. They see `stream`, `multiprocessors`, a
 /// function for each launch in `kernels`, and in `buffers` the addresses of the
-/// arguments, the results, the arena and the constants.
+/// arguments, the results, the arena and the constants, and then the symbols.
 void emitRun(mlir::raw_indented_ostream &os, const runtime::Plan &plan);
 
 } // namespace accy

@@ -92,22 +92,29 @@ def _import_dlpack(value: Any, stream: int) -> Array | GpuView:
     return np.asarray(memory).view(dtype)
 
 
+def _view(value: object, name: str, stream: int, writable: bool) -> Array | GpuView:
+    if isinstance(value, GpuView):
+        return value
+    if isinstance(value, np.ndarray) or (isinstance(value, np.generic) and not writable):
+        return np.asarray(value)
+    if not hasattr(value, "__dlpack__"):
+        raise TypeError(f"{name} is a {type(value).__name__}, not a NumPy or DLPack array")
+    try:
+        return _import_dlpack(value, stream)
+    except ValueError as error:
+        raise ValueError(f"{name} {error}") from None
+
+
+def find_shape(value: object, name: str) -> tuple[int, ...]:
+    """For an array that may speak only DLPack. Errors start with `name`."""
+    return _view(value, name, 0, False).shape
+
+
 def borrow(
     value: object, expected: TensorType, name: str, stream: int, writable: bool = False
 ) -> Array | GpuView:
     """A view of `value`, which must be of the expected type. Errors start with `name`."""
-    view: Array | GpuView
-    if isinstance(value, GpuView):
-        view = value
-    elif isinstance(value, np.ndarray) or (isinstance(value, np.generic) and not writable):
-        view = np.asarray(value)
-    elif hasattr(value, "__dlpack__"):
-        try:
-            view = _import_dlpack(value, stream)
-        except ValueError as error:
-            raise ValueError(f"{name} {error}") from None
-    else:
-        raise TypeError(f"{name} is a {type(value).__name__}, not a NumPy or DLPack array")
+    view = _view(value, name, stream, writable)
     if writable and (view.is_read_only if isinstance(view, GpuView) else not view.flags.writeable):
         raise ValueError(f"{name} is read-only")
     if expected.is_packed and (view.shape, view.dtype) == expected.stored:

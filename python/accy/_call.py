@@ -90,7 +90,8 @@ class Call:
         if out is not None and (not isinstance(out, Sequence) or len(out) != len(exe._results)):
             raise TypeError(f"out must be a sequence of {len(exe._results)} arrays or Nones")
         slots = [*arrays, *([None] * len(exe._results) if out is None else out)]
-        self.native = _native.Call(exe._signature, slots)
+        self._sizes = exe._solve(slots)
+        self.native = _native.Call(exe._signature, slots, self._sizes)
         # For an argument that does not fit, what binds a copy of it before each run. It is given
         # the call, since a cycle of references would keep the arrays.
         self._copies: dict[int, Callable[[Call, int], None]] = {}
@@ -137,7 +138,7 @@ class Call:
             self.native.bind_address(slot, view.ctypes.data, None, view, False)
 
     def _bind_argument(self, slot: int, value: object, stream: int) -> None:
-        tensor = self._exe._arguments[slot]
+        tensor = self._exe._get_type(slot, self._sizes)
         if _nibbles.holds_nibbles(value):
             array = np.asarray(
                 borrow(np.asarray(value), tensor, self._exe._describe_argument(slot), stream)
@@ -160,7 +161,8 @@ class Call:
 
     def _bind_result(self, slot: int, value: object) -> None:
         index = slot - self._count
-        view = borrow(value, self._exe._results[index], f"out[{index}]", self.stream, True)
+        tensor = self._exe._get_type(slot, self._sizes)
+        view = borrow(value, tensor, f"out[{index}]", self.stream, True)
         if isinstance(view, GpuView):
             if not view.is_dense:
                 raise ValueError(f"out[{index}] is on a GPU, so it must be dense and row-major")
@@ -169,7 +171,7 @@ class Call:
         if not _is_plain(view) and overlaps_itself(view):
             raise ValueError(f"out[{index}] overlaps itself")
         is_plain = _is_plain(view) and not _nibbles.holds_nibbles(view)
-        plain = view if is_plain else np.empty(*self._exe._stored_results[index])
+        plain = view if is_plain else np.empty(*tensor.stored)
         self._downloads[slot] = view, plain
         self._bind_view(slot, plain)
 
@@ -193,9 +195,9 @@ class Call:
         missing = [index for index, array in enumerate(given) if array is None]
         if not is_on_gpu:
             for index in missing:
-                given[index] = np.empty(*self._exe._results[index])
-                is_packed = self._exe._results[index].is_packed
-                bind = self._bind_result if is_packed else self._bind_view
+                tensor = self._exe._get_type(self._count + index, self._sizes)
+                given[index] = np.empty(*tensor)
+                bind = self._bind_result if tensor.is_packed else self._bind_view
                 bind(self._count + index, given[index])
             return tuple(given)
         # One array may be donated twice, or be in `out` too. Then results get new memory.
@@ -205,7 +207,7 @@ class Call:
                 home = alias if alias in donated else None
                 slot = self._count + index
                 given[index] = DeviceArray(self.native, slot, self._program, self.stream, home)
-                given[index].shape, given[index].dtype = self._exe._stored_results[index]
+                given[index].shape, given[index].dtype = self._exe._get_stored(slot, self._sizes)
             if not donated or not self.native.find_overlapping_results():
                 break
         return tuple(given)

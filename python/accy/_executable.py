@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from accy import _native
+from accy._arrays import find_shape
 from accy._call import Call, Graph
 from accy._devices import parse_device
 from accy._errors import Error
+from accy._nibbles import holds_nibbles
 from accy._profile import Profile, predict
 from accy._types import TensorType
 
@@ -31,11 +33,23 @@ class Executable:
         arguments, results = plan["signature"]["arguments"], plan["signature"]["results"]
         self._arguments = [TensorType.of(entry["shape"], entry["dtype"]) for entry in arguments]
         self._results = [TensorType.of(entry["shape"], entry["dtype"]) for entry in results]
-        self._stored_results = [tensor.stored for tensor in self._results]
         self._aliases: list[int | None] = [entry["aliases"] for entry in results]
         self._donated = set(plan["signature"].get("donated", ()))
-        slots = [tensor.stored.describe_slot() for tensor in (*self._arguments, *self._results)]
-        self._signature = _native.Signature(slots, len(arguments), False, 0)
+        # By slot. Where a plan is symbolic, these and the arena have its typical sizes.
+        self._types = [*self._arguments, *self._results]
+        self._stored = [tensor.stored for tensor in self._types]
+        self._signature = _native.Signature(
+            [tensor.describe_slot() for tensor in self._stored], len(arguments), False, 0
+        )
+        self._is_symbolic = "symbols" in plan
+        entries = list(enumerate([*arguments, *results]))
+        self._dynamic = {slot for slot, entry in entries if "shape_at_launch" in entry}
+        self._scalars = {slot for slot, entry in entries if "value" in entry}
+        self._dynamic_nibbles = [
+            slot for slot in self._dynamic if slot < len(arguments) and self._types[slot].is_packed
+        ]
+        if self._is_symbolic:
+            self._signature.make_symbolic(artifact, [])
         self._loaded: dict[Place, _native.Program] = {}
         # For each place, some entry of the artifact that holds the constants there.
         self._siblings: dict[Place, _native.Program] = {}
@@ -80,7 +94,11 @@ class Executable:
         self._artifact.write(_encode_path(folder))
 
     def __repr__(self) -> str:
-        arguments, results = (", ".join(map(str, row)) for row in (self._arguments, self._results))
+        plan = self.plan
+        arguments, results = (
+            ", ".join(_describe_type(entry, plan) for entry in plan["signature"][row])
+            for row in ("arguments", "results")
+        )
         return f"<accy.Executable ({arguments}) -> ({results}) for {', '.join(self.targets)}>"
 
     def __reduce__(self) -> Any:
@@ -97,7 +115,8 @@ class Executable:
 
         `device` is "auto", "sim", "cuda" or "cuda:N", and `stream` a CUstream. `out` has an array
         to write, or None, for each result; such an array may be an argument too. The call waits
-        only if a result, or an argument of more than 16 bytes, is on the host.
+        only if a result, or an argument of more than 16 bytes, is on the host. Dynamic sizes are
+        those of the arrays, and a scalar argument takes an integer.
         """
         call = Call(self, arrays, device, stream, out)
         call.run(call.stream)
@@ -119,13 +138,41 @@ class Executable:
         """Predicts the time on the target's typical GPU. It needs none, and computes no results.
 
         Only arguments whose values steer the work matter, such as lengths. Any other may be None,
-        and all may be left out, for seeded values.
+        and all may be left out, for seeded values. So may a tuple, which gives a dynamic shape.
+        Sizes that nothing gives are the typical ones.
         """
         return predict(self, arrays, memory_gbps, every_block)
 
     def _describe_argument(self, slot: int) -> str:
         name = self.argument_names[slot]
         return f"argument {slot} ({name!r})" if name else f"argument {slot}"
+
+    def _solve(self, arrays: list[Any], takes_typical: bool = False) -> _native.Sizes | None:
+        """The sizes of a call whose arguments are the first of `arrays`, unless all are static."""
+        if not self._is_symbolic:
+            return None
+        if self._dynamic_nibbles:
+            arrays = arrays.copy()
+            for slot in self._dynamic_nibbles:
+                # Their bytes do not give their shape.
+                if not holds_nibbles(arrays[slot]) and not isinstance(arrays[slot], tuple):
+                    arrays[slot] = None
+        try:
+            return self._signature.solve(arrays, takes_typical)
+        except AttributeError:
+            shapes = arrays[: len(self._arguments)]
+        for slot, array in enumerate(shapes):
+            if slot in self._dynamic and not isinstance(array, tuple | None):
+                shapes[slot] = find_shape(array, self._describe_argument(slot))
+        return self._signature.solve(shapes, takes_typical)
+
+    def _get_type(self, slot: int, sizes: _native.Sizes | None) -> TensorType:
+        if sizes is None or slot not in self._dynamic:
+            return self._types[slot]
+        return TensorType(sizes.get_shape(slot), self._types[slot].dtype)
+
+    def _get_stored(self, slot: int, sizes: _native.Sizes | None) -> TensorType:
+        return self._get_type(slot, sizes).stored if slot in self._dynamic else self._stored[slot]
 
     def _choose_place(self, device: str, gpus: set[int]) -> Place:
         named = parse_device(device)
@@ -166,6 +213,14 @@ class Executable:
             program = _native.Program(self._artifact, place, self._siblings.get(place))
             self._siblings.setdefault(place, self._loaded.setdefault(place, program))
         return self._loaded[place]
+
+
+def _describe_type(entry: dict[str, Any], plan: dict[str, Any]) -> str:
+    if "value" in entry:
+        return f"{plan['symbols'][entry['value']['symbol']]['name']}: {entry['dtype']}"
+    shape = entry.get("shape_at_launch", entry["shape"])
+    sizes = "".join(f"{size}x" if isinstance(size, int) else "?x" for size in shape)
+    return f"tensor<{sizes}{entry['dtype']}>"
 
 
 def _encode_path(path: StrPath) -> bytes:

@@ -33,11 +33,28 @@ class Signature:
         fresh: int,
         /,
     ) -> None: ...
+    def make_symbolic(self, artifact: Artifact, orders: Sequence[Sequence[int]], /) -> None:
+        """Slots that are dynamic in the plan, and the arena, then have the sizes of each call.
+
+        A slot's order lists its array's dimensions as the plan has them. An empty one is row-major.
+        """
+    def solve(self, arrays: list[Any], takes_typical: bool, /) -> Sizes:
+        """The first of `arrays` are the arguments: arrays, shapes, integers for scalars, or None."""
+
+class Sizes:
+    symbols: tuple[int, ...]
+    arena_bytes: int
+    def get_shape(self, slot: int, /) -> tuple[int, ...]:
+        """As the plan has it."""
+    def get_layout(self, slot: int, /) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shape and the strides of an array that fits."""
 
 class Replay: ...
 
 class Call:
-    def __init__(self, signature: Signature, arrays: list[Any], /) -> None: ...
+    def __init__(
+        self, signature: Signature, arrays: list[Any], sizes: Sizes | None = None, /
+    ) -> None: ...
     misfits: list[int]
     gpus: set[int]
     def bind(self, slot: int, array: object, /) -> bool: ...
@@ -95,6 +112,7 @@ def profile(
     memory_gbps: float,
     ptxas: str,
     every_block: bool,
+    sizes: Sizes | None,
     /,
 ) -> list[bytes]: ...
 def release_memory() -> None: ...

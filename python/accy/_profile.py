@@ -56,8 +56,13 @@ def predict(
         raise TypeError(f"the program takes {len(types)} arguments, not {len(arrays)}")
     if memory_gbps is not None and not 1 <= memory_gbps <= 1e6:
         raise ValueError(f"memory_gbps must be from 1 to 1000000, not {memory_gbps}")
+    given = list(arrays or [None] * len(types))
+    sizes = exe._solve(given, takes_typical=True)
     contents = [
-        _get_bytes(i, types[i], given) for i, given in enumerate(arrays or [None] * len(types))
+        None
+        if slot in exe._scalars or (slot in exe._dynamic and isinstance(each, tuple))
+        else _get_bytes(slot, exe._get_type(slot, sizes), each)
+        for slot, each in enumerate(given)
     ]
     options = float(memory_gbps or 0), _ptxas.find() or "", bool(every_block)
-    return Profile(*_native.profile(exe._load(None), contents, *options))
+    return Profile(*_native.profile(exe._load(None), contents, *options, sizes))

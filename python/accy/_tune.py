@@ -29,7 +29,14 @@ def _make_input(tensor: TensorType) -> Array:
 
 
 def _time(gpu: int, exe: Executable) -> Json:
-    inputs = [_make_input(tensor.stored) for tensor in exe._arguments]
+    """Dynamic sizes and scalar arguments are the typical ones."""
+    inputs: list[object] = [
+        _make_input(tensor if slot in exe._dynamic else tensor.stored)
+        for slot, tensor in enumerate(exe._arguments)
+    ]
+    for slot in exe._scalars:
+        symbol = exe.plan["signature"]["arguments"][slot]["value"]["symbol"]
+        inputs[slot] = exe.plan["symbols"][symbol]["typical"]
     return {"seconds": Call(exe, inputs, f"cuda:{gpu}", None, None).time()}
 
 

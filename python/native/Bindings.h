@@ -44,6 +44,7 @@ using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
 void bindCompiler(nb::module_ &module);
 void bindRuntime(nb::module_ &module);
 void bindArrays(nb::module_ &module);
+void bindSignature(nb::module_ &module);
 void bindCall(nb::module_ &module);
 void bindXla(nb::module_ &module);
 void prepareSimulations();

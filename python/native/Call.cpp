@@ -4,24 +4,35 @@
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/set.h>
-#include <nanobind/stl/tuple.h>
 
 #include <algorithm>
 
 using namespace accy::python;
 
-Call::Call(const Signature &signature, const nb::list &arrays)
-    : signature(signature), buffers(signature.slots.size()),
+Call::Call(const Signature &signature, const nb::list &arrays,
+           const CallSizes *sizes)
+    : signature(signature), sizes(sizes), buffers(signature.slots.size()),
       owners(signature.isPyTorchs ? 0 : buffers.size()) {
   if (arrays.size() != buffers.size())
     throw nb::type_error("the call does not have an array for each slot");
+  if (sizes ? &sizes->signature != &signature : signature.solver.has_value())
+    throw nb::type_error("the call does not have sizes of its signature");
   size_t slot = 0;
   for (nb::handle array : arrays) {
-    bool isLeft = array.is_none() && slot >= signature.numArguments;
+    bool isLeft = (array.is_none() && slot >= signature.numArguments) ||
+                  signature.slots[slot].kind == Slot::Kind::Scalar;
     if (!isLeft && !bind(slot, array))
       misfits.push_back(slot);
     ++slot;
   }
+}
+
+const Slot &Call::getSlot(size_t slot) {
+  return sizes ? sizes->getSlot(slot, dynamicSlot) : signature.slots.at(slot);
+}
+
+int64_t Call::getBytes(size_t slot) const {
+  return sizes ? sizes->getBytes(slot) : signature.slots[slot].bytes;
 }
 
 static bool fits(const nb::dlpack::dltensor &tensor, const Slot &slot) {
@@ -59,7 +70,7 @@ bool Call::bindTensor(size_t slot, nb::handle tensor) {
   }
   auto [kind, ordinal] = fields.device;
   bool isOnGpu = kind == nb::device::cuda::value;
-  if (!fits(fields, signature.slots[slot]) ||
+  if (!fits(fields, getSlot(slot)) ||
       (!isOnGpu && kind != nb::device::cpu::value))
     return false;
   bindAddress(slot, std::bit_cast<uintptr_t>(fields.data) + fields.byte_offset,
@@ -71,9 +82,9 @@ bool Call::bindTensor(size_t slot, nb::handle tensor) {
 }
 
 bool Call::bind(size_t slot, nb::handle array) {
-  const Slot &wanted = signature.slots.at(slot);
   if (signature.isPyTorchs || !nb::isinstance<Memory>(array))
     return bindTensor(slot, array);
+  const Slot &wanted = getSlot(slot);
   const auto &[block, shape, dtype] = nb::cast<const Memory &>(array);
   if (shape != wanted.shape || dtype != wanted.dtype)
     return false;
@@ -94,7 +105,7 @@ void Call::bindAddress(size_t slot, uintptr_t address, std::optional<int> gpu,
 
 Memory Call::provideResult(size_t slot, const Program &program,
                            uintptr_t stream, std::optional<size_t> donated) {
-  const Slot &wanted = signature.slots.at(slot);
+  const Slot &wanted = getSlot(slot);
   Gpu &gpu = *program.getGpu();
   BlockPtr block;
   if (donated && !buffers.at(*donated).isOnHost &&
@@ -117,13 +128,13 @@ Memory Call::provideResult(size_t slot, const Program &program,
 std::optional<std::pair<size_t, size_t>> Call::findOverlappingResults() const {
   std::vector<std::tuple<bool, uintptr_t, size_t>> starts;
   for (size_t slot = signature.numArguments; slot < buffers.size(); ++slot)
-    if (buffers[slot].address && signature.slots[slot].bytes > 0)
+    if (buffers[slot].address && getBytes(slot) > 0)
       starts.emplace_back(buffers[slot].isOnHost, buffers[slot].address, slot);
   std::ranges::sort(starts);
   for (size_t i = 1; i < starts.size(); ++i) {
     auto [isOnHost, start, slot] = starts[i - 1];
     auto [isNextOnHost, next, nextSlot] = starts[i];
-    if (isOnHost == isNextOnHost && next < start + signature.slots[slot].bytes)
+    if (isOnHost == isNextOnHost && next < start + getBytes(slot))
       return std::minmax({slot, nextSlot});
   }
   return std::nullopt;
@@ -162,6 +173,7 @@ void Call::run(const Program &program, uintptr_t stream, Replay *replay,
              .results = all.subspan(plan.arguments.size(), plan.results.size()),
              .numFresh = signature.numFresh,
              .arena = all.size() > count ? all.back().address : 0,
+             .sizes = sizes ? &sizes->sizes : nullptr,
              .stream = toStream(stream),
              .producers = getProducers(),
              .replay = replay,
@@ -179,29 +191,12 @@ void Call::run(const Program &program, uintptr_t stream, Replay *replay,
   dropReleasedObjects();
 }
 
-/// The shape, the strides, and DLPack's code and bits.
-using SlotFields =
-    std::tuple<std::vector<int64_t>, std::vector<int64_t>, uint8_t, uint8_t>;
-
-static void createSignature(Signature *self,
-                            const std::vector<SlotFields> &slots,
-                            size_t numArguments, bool isPyTorchs,
-                            size_t numFresh) {
-  new (self) Signature{{}, numArguments, isPyTorchs, numFresh};
-  for (const auto &[shape, strides, code, bits] : slots) {
-    int64_t bytes = std::ranges::count(shape, 0) ? 0 : bits / 8;
-    for (int64_t size : shape)
-      bytes *= size;
-    self->slots.push_back({shape, strides, {code, bits, 1}, bytes});
-  }
-}
-
 void accy::python::bindCall(nb::module_ &module) {
-  nb::class_<Signature>(module, "Signature").def("__init__", createSignature);
   nb::class_<Replay>(module, "Replay").def(nb::init<>());
   nb::class_<Call> type(module, "Call");
-  type.def(nb::init<const Signature &, const nb::list &>(),
-           nb::keep_alive<1, 2>());
+  type.def(nb::init<const Signature &, const nb::list &, const CallSizes *>(),
+           nb::arg(), nb::arg(), nb::arg().none() = nb::none(),
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 4>());
   type.def_ro("misfits", &Call::misfits);
   type.def_ro("gpus", &Call::gpus);
   type.def("bind", &Call::bind);

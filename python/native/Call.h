@@ -3,39 +3,21 @@
 #ifndef ACCY_PYTHON_CALL_H
 #define ACCY_PYTHON_CALL_H
 
-#include "Arrays.h"
 #include "Program.h"
+#include "Signature.h"
 
 #include <set>
 
 namespace accy::python {
 
-/// What an array must be, for its memory to be an argument or a result.
-struct Slot {
-  std::vector<int64_t> shape;
-  /// In elements: those of a dense array, with its dimensions in any order.
-  std::vector<int64_t> strides;
-  nb::dlpack::dtype dtype;
-  int64_t bytes = 0;
-};
-
-struct Signature {
-  /// The arguments, the results, and perhaps the arena.
-  std::vector<Slot> slots;
-  size_t numArguments = 0;
-  /// Whether PyTorch owns the stream and all arrays, and so keeps them in order
-  /// and alive as for its own kernels.
-  bool isPyTorchs = false;
-  /// How many of the first results are new tensors, which cannot be lazy.
-  size_t numFresh = 0;
-};
-
 /// It binds Accy's own arrays and PyTorch's, if they fit. Python deals with the
 /// rest, and with errors. It may run again, on the same memory.
 class Call {
 public:
-  /// `signature` must outlive it. None leaves a slot for later.
-  Call(const Signature &signature, const nb::list &arrays);
+  /// `signature` must outlive it, and so must `sizes`, which only a symbolic
+  /// one has. None leaves a slot for later.
+  Call(const Signature &signature, const nb::list &arrays,
+       const CallSizes *sizes);
 
   /// Whether the array fits its slot as it is, and is now bound.
   bool bind(size_t slot, nb::handle array);
@@ -59,10 +41,15 @@ public:
   std::set<int> gpus;
 
 private:
+  /// It is valid until the next call.
+  const Slot &getSlot(size_t slot);
+  int64_t getBytes(size_t slot) const;
   bool bindTensor(size_t slot, nb::handle tensor);
   std::vector<CUstream> getProducers() const;
 
   const Signature &signature;
+  const CallSizes *sizes;
+  Slot dynamicSlot;
   std::vector<Buffer> buffers;
   std::vector<nb::object> owners;
   /// The libraries that have tensors on a GPU.

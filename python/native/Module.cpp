@@ -35,6 +35,7 @@ NB_MODULE(_native, module) {
   prepareSimulations();
   bindRuntime(module);
   bindArrays(module);
+  bindSignature(module);
   bindCall(module);
   bindXla(module);
   bindCompiler(module);

@@ -11,6 +11,7 @@ using namespace accy::runtime;
 
 /// An argument on the host that is no larger goes by value, with no wait.
 static constexpr int64_t kMostBytesByValue = 16;
+static constexpr size_t kMostGraphs = 64;
 
 namespace {
 
@@ -40,7 +41,7 @@ class Stage {
 public:
   /// There is no `gpu` for the simulator.
   Stage(const Executable &executable, Gpu *gpu, Run &run)
-      : executable(executable), plan(executable.getPlan()),
+      : executable(executable), plan(executable.getPlan()), sizes(*run.sizes),
         driver(executable.getDevice().getDriver()), gpu(gpu), run(run),
         isStaged(run.arguments.size() + run.results.size()),
         isUpdated(run.arguments.size()) {}
@@ -70,6 +71,7 @@ private:
 
   const Executable &executable;
   const Plan &plan;
+  const Sizes &sizes;
   const Driver &driver;
   Gpu *gpu;
   Run &run;
@@ -125,9 +127,10 @@ void Stage::chooseWhatIsStaged() {
     return !buffer.isOnHost && buffer.address % kBufferAlignment == 0;
   };
   for (size_t i = 0; i < run.results.size(); ++i) {
-    const auto &[type, alias] = plan.results[i];
+    std::optional<size_t> alias = plan.results[i].aliases;
+    int64_t bytes = sizes.getResultBytes(i);
     const Buffer &result = run.results[i];
-    waits |= result.isOnHost && type.getBytes() > 0;
+    waits |= result.isOnHost && bytes > 0;
     isStaged[count + i] = !isUsable(result);
     if (alias)
       isUpdated[*alias] = true;
@@ -135,11 +138,11 @@ void Stage::chooseWhatIsStaged() {
         result.address == run.arguments[*alias].address)
       isAtHome[*alias] = true;
     else if (i >= run.numFresh)
-      add(count + i, result, type.getBytes(), Access::Write);
+      add(count + i, result, bytes, Access::Write);
   }
   for (size_t i = 0; i < count; ++i) {
     const Buffer &argument = run.arguments[i];
-    int64_t bytes = plan.arguments[i].getBytes();
+    int64_t bytes = sizes.getArgumentBytes(i);
     waits |= argument.isOnHost && bytes > kMostBytesByValue;
     isStaged[i] = !isUsable(argument) || (isUpdated[i] && argument.isReadOnly);
     add(i, argument, bytes,
@@ -175,20 +178,20 @@ CUdeviceptr Stage::allocate(int64_t bytes) {
 }
 
 Bindings Stage::bind() {
-  CUdeviceptr arena = run.arena ? run.arena : allocate(plan.arenaBytes);
+  CUdeviceptr arena = run.arena ? run.arena : allocate(sizes.getArenaBytes());
   size_t count = run.arguments.size();
   arguments.resize(count);
   results.resize(run.results.size());
   for (size_t i = 0; i < count; ++i)
-    arguments[i] = isStaged[i] ? allocate(plan.arguments[i].getBytes())
+    arguments[i] = isStaged[i] ? allocate(sizes.getArgumentBytes(i))
                                : run.arguments[i].address;
   for (size_t i = 0; i < results.size(); ++i) {
-    const auto &[type, alias] = plan.results[i];
+    std::optional<size_t> alias = plan.results[i].aliases;
     results[i] = alias                 ? arguments[*alias]
-                 : isStaged[count + i] ? allocate(type.getBytes())
+                 : isStaged[count + i] ? allocate(sizes.getResultBytes(i))
                                        : run.results[i].address;
   }
-  return {arguments, results, arena};
+  return {arguments, results, arena, &sizes};
 }
 
 /// Gives `visit` each block of the run, and whether it is written.
@@ -227,7 +230,7 @@ void Stage::copyIn(size_t argument) {
   constexpr std::string_view kAction = "copy an argument";
   const Buffer &from = run.arguments[argument];
   CUdeviceptr to = arguments[argument];
-  int64_t bytes = plan.arguments[argument].getBytes();
+  int64_t bytes = sizes.getArgumentBytes(argument);
   const auto *host = std::bit_cast<const void *>(from.address);
   if (bytes == 0)
     return;
@@ -251,7 +254,7 @@ void Stage::copyOut(size_t result) {
   CUdeviceptr from = results[result];
   if (!to.isOnHost && to.address == from)
     return;
-  int64_t bytes = plan.results[result].type.getBytes();
+  int64_t bytes = sizes.getResultBytes(result);
   if (bytes > 0 && to.isOnHost)
     check(driver.cuMemcpyDtoHAsync(std::bit_cast<void *>(to.address), from,
                                    bytes, run.stream),
@@ -271,7 +274,14 @@ void Stage::launch(const Bindings &bindings) {
     return;
   }
   std::scoped_lock lock(run.replay->mutex);
-  std::shared_ptr<Graph> &graph = run.replay->graph;
+  auto &graphs = run.replay->graphs;
+  std::vector symbols(sizes.getSymbols().begin(), sizes.getSymbols().end());
+  // Sizes that never repeat would be recorded without end.
+  if (graphs.size() == kMostGraphs && !graphs.contains(symbols)) {
+    take(executable.launch(bindings, run.stream));
+    return;
+  }
+  std::shared_ptr<Graph> &graph = graphs[std::move(symbols)];
   if (graph)
     take(executable.rebind(*graph, bindings));
   else
@@ -327,11 +337,13 @@ void Stage::execute() {
 Program::Program(ArtifactPtr artifact, std::optional<int> ordinal,
                  const Program *sibling)
     : artifact(std::move(artifact)) {
+  if (!getPlan().isSymbolic())
+    staticSizes = take(this->artifact->solver.solve({}));
   if (!ordinal)
     return;
   gpu = &Gpu::get(*ordinal);
   Scope scope(*gpu->device);
-  const auto &[whole, plan] = *this->artifact;
+  const auto &[whole, plan, solver] = *this->artifact;
   executable =
       share(gpu->driver,
             take(sibling ? sibling->executable->loadBeside(*whole, plan.entry)
@@ -339,6 +351,11 @@ Program::Program(ArtifactPtr artifact, std::optional<int> ordinal,
 }
 
 void Program::run(Run run) const {
+  if (staticSizes)
+    run.sizes = &*staticSizes;
+  if (!run.sizes)
+    throw Failure("Error",
+                  "the program has dynamic sizes, but the call gives none");
   if (!gpu) {
     run.stream = nullptr;
     simulate(artifact, [&](const Executable &simulated) {

@@ -19,10 +19,10 @@ struct Buffer {
   BlockPtr block = nullptr;
 };
 
-/// The CUDA graph of a call that is repeated.
+/// The CUDA graphs of a call that is repeated, by the values of its symbols.
 struct Replay {
   std::mutex mutex;
-  std::shared_ptr<runtime::Graph> graph;
+  std::map<std::vector<int64_t>, std::shared_ptr<runtime::Graph>> graphs;
 };
 
 struct Run {
@@ -33,6 +33,8 @@ struct Run {
   size_t numFresh = 0;
   /// If null, the arena comes from the pool.
   CUdeviceptr arena = 0;
+  /// Only a symbolic program needs them.
+  const runtime::Sizes *sizes = nullptr;
   CUstream stream = nullptr;
   /// Streams that may still be writing the buffers.
   std::vector<CUstream> producers = {};
@@ -47,6 +49,7 @@ struct Run {
 struct Entry {
   std::shared_ptr<const runtime::Artifact> whole;
   const runtime::Plan &plan;
+  runtime::SizeSolver solver;
 };
 
 using ArtifactPtr = std::shared_ptr<const Entry>;
@@ -73,6 +76,7 @@ private:
   ArtifactPtr artifact;
   Gpu *gpu = nullptr;
   ExecutablePtr executable;
+  std::optional<runtime::Sizes> staticSizes;
 };
 
 /// Runs `body` on the artifact, as loaded on the simulator. Ctrl-C stops it.

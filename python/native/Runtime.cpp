@@ -5,6 +5,7 @@
 #include "CAPI/Handles.h"
 #include "Program.h"
 #include "Runtime/ArtifactFiles.h"
+#include "Signature.h"
 
 #include <nanobind/stl/pair.h>
 
@@ -91,7 +92,8 @@ static std::vector<std::pair<std::string, int>> listGpus() {
 static std::vector<nb::bytes>
 profile(const Program &program,
         const std::vector<std::optional<nb::bytes>> &arguments,
-        double memoryGbps, const std::string &ptxas, bool runsEveryBlock) {
+        double memoryGbps, const std::string &ptxas, bool runsEveryBlock,
+        const CallSizes *sizes) {
   std::vector<runtime::ProfiledArgument> contents(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i)
     if (const std::optional<nb::bytes> &bytes = arguments[i])
@@ -101,7 +103,8 @@ profile(const Program &program,
     nb::gil_scoped_release unlocked;
     simulate(program.getArtifact(), [&](const runtime::Executable &executable) {
       profile = take(runtime::profile(executable, contents,
-                                      {memoryGbps, ptxas, runsEveryBlock}));
+                                      {memoryGbps, ptxas, runsEveryBlock},
+                                      sizes ? &sizes->sizes : nullptr));
     });
   }
   std::vector<nb::bytes> texts;
@@ -112,7 +115,8 @@ profile(const Program &program,
 }
 
 void accy::python::bindRuntime(nb::module_ &module) {
-  module.def("profile", profile);
+  module.def("profile", profile, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg(), nb::arg().none());
   bindArtifact(module);
   module.def("list_gpus", listGpus, ReleaseGil());
   module.def(
@@ -131,7 +135,8 @@ void accy::python::bindRuntime(nb::module_ &module) {
             nb::gil_scoped_release unlocked;
             new (self)
                 Program(std::make_shared<const Entry>(artifact.raw->contents,
-                                                      artifact.raw->getPlan()),
+                                                      artifact.raw->getPlan(),
+                                                      artifact.raw->solver),
                         gpu, sibling);
           },
           nb::arg(), nb::arg().none(), nb::arg().none());

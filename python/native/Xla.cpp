@@ -63,9 +63,24 @@ static std::shared_ptr<const Program> findProgram(const xla::Frame &frame,
   auto whole = std::make_shared<const accy::runtime::Artifact>(
       take(accy::runtime::readFiles({{}, read})));
   auto program = std::make_shared<const Program>(
-      std::make_shared<const Entry>(whole, whole->plan), ordinal);
+      std::make_shared<const Entry>(whole, whole->plan,
+                                    accy::runtime::SizeSolver(whole->plan)),
+      ordinal);
   std::scoped_lock lock(cache.mutex);
   return cache.programs[std::string(key)][ordinal] = program;
+}
+
+static accy::runtime::Sizes solve(const xla::Frame &frame, const Entry &entry) {
+  std::vector<std::optional<accy::runtime::ArgumentSize>> given(
+      frame.arguments.count);
+  for (size_t i = 0; i < given.size(); ++i)
+    // Packed integers come as a row of bytes, which says little of their shape.
+    if (const accy::runtime::TensorType &type = entry.plan.arguments[i];
+        !type.sizes.empty() && !isPacked(type.dtype)) {
+      const xla::Buffer &buffer = *frame.arguments.items[i];
+      given[i] = {{buffer.sizes, static_cast<size_t>(buffer.rank)}};
+    }
+  return take(entry.solver.solve(given));
 }
 
 /// The last result of the call is the arena.
@@ -81,10 +96,14 @@ static void run(const xla::Frame &frame, const Program &program, bool isOnHost,
   if (std::cmp_not_equal(frame.arguments.count, arguments) ||
       std::cmp_not_equal(frame.results.count, results + 1))
     throw Failure("Error", "the custom call does not fit its program");
+  std::optional<accy::runtime::Sizes> sizes;
+  if (program.getPlan().isSymbolic())
+    sizes = solve(frame, *program.getArtifact());
   std::span<const Buffer> all = buffers;
   program.run({.arguments = all.first(arguments),
                .results = all.subspan(arguments, results),
                .arena = isOnHost ? 0 : all.back().address,
+               .sizes = sizes ? &*sizes : nullptr,
                .stream = stream});
 }
 

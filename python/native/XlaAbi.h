@@ -74,6 +74,8 @@ struct Api : Sized<Api> {
 struct Buffer : Sized<Buffer> {
   int elementType;
   void *data;
+  int64_t rank;
+  const int64_t *sizes;
 };
 
 struct Buffers : Sized<Buffers> {

@@ -1,5 +1,8 @@
 accy_add_unittest(AccyRuntimeTests ArtifactTest.cpp ExecutableTest.cpp NpyTest.cpp PlanTest.cpp
                   SimulatedDriverTest.cpp StepsTest.cpp LINK AccySimulatedDriver)
+accy_add_unittest(AccySizesTests SizesTest.cpp LINK AccyRuntimeC)
+target_compile_definitions(AccySizesTests PRIVATE
+                           ACCY_BY_HAND="${PROJECT_SOURCE_DIR}/test/artifacts/by_hand")
 accy_add_unittest(AccyGraphTests GraphTest.cpp LINK AccySimulatedDriver)
 
 # The Python tests put this folder on LD_LIBRARY_PATH.

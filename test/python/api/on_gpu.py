@@ -380,3 +380,18 @@ def test_xla_calls_the_handler_with_its_stream_and_its_memory(tmp_path):
     assert b"the arrays are on GPU 1" in run(1, b"sim")
     with pytest.raises(ValueError, match="the arrays are on GPU 1"):
         _native.raise_xla_failure()
+
+
+@pytest.mark.parametrize("kind", [OnGpu, LikeTorch, upload])
+def test_dynamic_sizes(kind):
+    exe = accy.load(Path(__file__).parents[2] / "artifacts/by_hand")
+    for n in (3, 70):
+        x, y = np.arange(n, dtype=np.int32), np.arange(n + 4, dtype=np.int32)
+        arrays = kind(x), kind(y)
+        graph = exe.capture(*arrays, 5)
+        with counting(COPIES, *WAITS) as counts:
+            runs = exe(*arrays, 5), graph.replay(), graph.replay()
+        assert not counts
+        for first, second in runs:
+            assert_array_equal(np.asarray(first), x + 6, strict=True)
+            assert_array_equal(np.asarray(second), y + 4, strict=True)
