@@ -11,6 +11,8 @@
 
 #include "Accy/Builders/TileLoops.h"
 
+#include "mlir/Analysis/TopologicalSortUtils.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -45,6 +47,41 @@ static Values repeat(OpBuilder &builder, scf::ForOp loop,
   });
 }
 
+/// The first of the copies that fill the loop's ring, or else the loop.
+static Operation *findFirstCopy(scf::ForOp loop) {
+  Operation *first = loop;
+  for (Operation *op = loop->getPrevNode(); op && !isa<scf::ForOp>(op);
+       op = op->getPrevNode())
+    if (op->walk([](NVVM::CpAsyncOp) {
+            return WalkResult::interrupt();
+          }).wasInterrupted())
+      first = op;
+  return first;
+}
+
+/// Memory serves in order, so behind a ring's first copies a load would hold up
+/// the first trip until all of those had arrived.
+static void moveBeforeCopies(Operation *loads, scf::ForOp loop) {
+  Operation *copy = findFirstCopy(loop);
+  if (copy == loop)
+    return;
+  SetVector<Operation *> moved;
+  moved.insert(loads);
+  for (size_t i = 0; i < moved.size(); ++i) {
+    if (i > 0 && !isMemoryEffectFree(moved[i]))
+      return;
+    moved[i]->walk([&](Operation *user) {
+      for (Value operand : user->getOperands())
+        if (Operation *op = operand.getDefiningOp();
+            op && op->getBlock() == copy->getBlock() &&
+            !op->isBeforeInBlock(copy))
+          moved.insert(op);
+    });
+  }
+  for (Operation *op : topologicalSort(moved))
+    op->moveBefore(copy);
+}
+
 static void carry(scf::ForOp loop, ArrayRef<Operation *> loads) {
   IRRewriter rewriter(loop);
   ImplicitLocOpBuilder builder(loop.getLoc(), loop);
@@ -66,6 +103,7 @@ static void carry(scf::ForOp loop, ArrayRef<Operation *> loads) {
         scf::YieldOp::create(nested, location,
                              llvm::map_to_vector(loads, getZero));
       });
+  moveBeforeCopies(first, loop);
   Value last = arith::SubIOp::create(builder, end, loop.getStep());
 
   builder.setInsertionPointToStart(loop.getBody());
