@@ -124,7 +124,7 @@ double accy::getLeastSeconds(const Candidates &candidates) {
 }
 
 bool accy::checkBlock(ScheduleChecker &check, const DotTypes &types,
-                      int64_t columns, int64_t warpsN) {
+                      int64_t columns, int64_t warpsN, int64_t warpsK) {
   constexpr int64_t kMostRows = 512, kMostStages = 16;
   const Schedule &schedule = check.schedule;
   const Gpu &gpu = check.target.gpu;
@@ -132,8 +132,9 @@ bool accy::checkBlock(ScheduleChecker &check, const DotTypes &types,
   if (!check.hasPowerOfTwoThreads() ||
       !check.isPowerOfTwo("warps_n", warpsN, 1, schedule.threads / kWarpSize))
     return false;
-  DotTile tile{schedule.tileM, columns, schedule.threads / kWarpSize / warpsN,
-               warpsN};
+  // Each of the warps along K has sums of its own.
+  DotTile tile{schedule.tileM * warpsK, columns,
+               schedule.threads / kWarpSize / warpsN, warpsN};
   int64_t warpRows =
       types.usesTensorCores() ? 16 : 4 * kVectorBytes / types.getBytes();
   StringRef rule = arch.findBrokenRule(tile, schedule.stages);

@@ -72,7 +72,7 @@ double getLeastSeconds(const Candidates &candidates);
 
 /// The rules of every block that multiplies tiles. Its sums are `columns` wide.
 bool checkBlock(ScheduleChecker &check, const DotTypes &types, int64_t columns,
-                int64_t warpsN);
+                int64_t warpsN, int64_t warpsK = 1);
 /// Whether the schedule's ring fits beside `heldBytes`.
 bool checkRing(ScheduleChecker &check, int64_t heldBytes, int64_t stageBytes);
 

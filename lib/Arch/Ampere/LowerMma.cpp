@@ -88,7 +88,9 @@ Value AmpereLowering::getOperandWord(MmaOp mma, int operand, Point first) {
 void AmpereLowering::lowerTensorCoreMma(MmaOp mma) {
   Type element = getElementTypeOrSelf(mma.getLhs());
   int64_t perWord = 4 / getElementBytes(element), depth = 8 * perWord;
-  int64_t contracted = getShape(mma.getLhs().getType()).column;
+  // Warps that lie along K each have a part of it, and rows of their own.
+  Point left = getShape(mma.getLhs().getType());
+  int64_t contracted = left.column * left.row / getShape(mma.getType()).row;
 
   std::array<std::map<Point, Value>, 2> words;
   auto getOperandWords = [&](int operand, Point first, ArrayRef<Point> steps) {

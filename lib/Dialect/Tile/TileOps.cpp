@@ -214,18 +214,44 @@ static LogicalResult verifyInstruction(MmaOp op) {
   return success();
 }
 
+/// The parts into which the warps of a left operand cut its K.
+static int64_t countDepthParts(Type lhs) {
+  return int64_t{1} << llvm::count_if(getLayout(lhs).getWarps(),
+                                      [](Point step) { return step.column; });
+}
+
+/// Whether each warp has one run of K, the same in both operands, and the rows
+/// of the sums that stand for that part.
+static bool matchParts(MmaOp op) {
+  Type lhs = op.getLhs().getType();
+  Point shape = getShape(lhs);
+  int64_t run = shape.column / countDepthParts(lhs);
+  SmallVector<Point> left, right;
+  for (Point step : getLayout(op.getType()).getWarps()) {
+    if (step.row % shape.row != 0)
+      return false;
+    left.push_back({0, step.row / shape.row * run});
+    right.push_back({left.back().column, step.column});
+  }
+  return llvm::equal(getLayout(lhs).getWarps(), left) &&
+         llvm::equal(getLayout(op.getRhs().getType()).getWarps(), right);
+}
+
 LogicalResult MmaOp::verify() {
   if (failed(verifyInstruction(*this)))
     return failure();
   Type lhs = getLhs().getType(), rhs = getRhs().getType();
+  int64_t parts = countDepthParts(lhs);
   if (getShape(lhs).column != getShape(rhs).row ||
-      getShape(getType()) != Point{getShape(lhs).row, getShape(rhs).column})
+      getShape(getType()) !=
+          Point{parts * getShape(lhs).row, getShape(rhs).column})
     return emitOpError("needs shapes M x K, K x N and M x N");
 
   LayoutAttr sums = getLayout(getType());
   LayoutAttr rows = sums.collapse(1), columns = sums.collapse(0);
-  if (getLayout(lhs).getWarps() != rows.getWarps() ||
-      getLayout(rhs).getWarps() != columns.getWarps())
+  if (parts > 1 ? !usesTensorCores() || readsShared(1) || !matchParts(*this)
+                : getLayout(lhs).getWarps() != rows.getWarps() ||
+                      getLayout(rhs).getWarps() != columns.getWarps())
     return emitOpError("needs each warp to hold the rows and columns of its "
                        "own sums");
   for (Operation *user : getResult().getUsers()) {

@@ -1,5 +1,6 @@
 target_sources(AccyKernels PRIVATE
   Arrivals.cpp
+  DeepWarps.cpp
   Dot.cpp
   Emitter.cpp
   Feeding.cpp

@@ -3,6 +3,7 @@
 #include "Dot.h"
 
 #include "Arrivals.h"
+#include "DeepWarps.h"
 #include "Feeding.h"
 #include "Norms.h"
 #include "TileEmitter.h"
@@ -93,6 +94,9 @@ DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
   if (feeding.neighbours)
     multiplier.layouts =
         tile::spreadAlongK(multiplier.layouts, feeding.neighbours);
+  if (int64_t deep = countDeepWarps(multiplier.types, schedule); deep > 1)
+    multiplier.layouts =
+        turnWarpsAlongK(multiplier.layouts, schedule.tileK / deep);
 }
 
 Value DotGenerator::getOperand(const Product &of, bool isLeft) {
@@ -221,6 +225,7 @@ void DotGenerator::run() {
   Index firstTrip, endTrip = trips;
   if (shape.hasRange)
     std::tie(firstTrip, endTrip) = limitDepth();
+  int64_t deep = countDeepWarps(multiplier.types, schedule);
   Operation *loop = nullptr;
   if (shape.groups) {
     auto init = cast<TypedAttr>(
@@ -232,9 +237,12 @@ void DotGenerator::run() {
           return Values{addGroup(group, total[0])};
         });
   } else {
+    RankedTensorType type =
+        tile::getTileType({deep * schedule.tileM, multiplier.shape.column},
+                          multiplier.types.sums, multiplier.layouts.sums);
+    Value zeros = tiles.splat(type, builder.getZeroAttr(multiplier.types.sums));
     loop = builder.createLoop(
-        firstTrip, endTrip,
-        Values(shape.twin ? 2 : columns.size(), tiles.getZeros(multiplier)),
+        firstTrip, endTrip, Values(shape.twin ? 2 : columns.size(), zeros),
         [&](const Index &trip, ValueRange sums) {
           Values next = multiply((part * trips + trip) * schedule.tileK,
                                  schedule.tileK, sums);
@@ -246,6 +254,9 @@ void DotGenerator::run() {
   Values sums = loop->getResults();
   if (!shape.groups)
     sums = awaitAll(sums);
+  if (deep > 1)
+    for (Value &sum : sums)
+      sum = addDeepSums(kernel, sum);
   if (!shape.scratch.empty())
     emitArrival(kernel, number, part, sums[0],
                 [&](Value total, const Index &column) {

@@ -2,6 +2,7 @@
 
 #include "Feeding.h"
 
+#include "DeepWarps.h"
 #include "OperandPath.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -14,9 +15,10 @@ static constexpr int64_t kWordBits = 32;
 Feeding::Feeding(const DotShape &shape, const DotTypes &types,
                  const Schedule &schedule)
     : wideBits(8 * types.getBytes()),
+      deepWarps(countDeepWarps(types, schedule)),
       mayReorder(!getArch(schedule).multipliesShared) {
   const Arch &arch = getArch(schedule);
-  int64_t warpsM = schedule.threads / kWarpSize / schedule.warpsN;
+  int64_t warpsM = schedule.threads / kWarpSize / schedule.warpsN / deepWarps;
   auto add = [&](const Product &product, bool isLeft) {
     IndexSpace space;
     Index batch = space.addPosition(shape.countBatch());
@@ -72,7 +74,7 @@ void Feeding::setDepth(int64_t depth) {
   }
   // A quad loads two words of each line at once.
   if (!mayReorder || neighbours * wideBits <= kWordBits ||
-      depth % (8 * neighbours) != 0 ||
+      depth % (8 * neighbours * deepWarps) != 0 ||
       llvm::any_of(operands,
                    [](const Operand &operand) { return !operand.neighbours; }))
     neighbours = 0;

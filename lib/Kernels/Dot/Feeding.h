@@ -41,7 +41,7 @@ struct Feeding {
   int64_t neighbours = 0;
 
 private:
-  int64_t wideBits;
+  int64_t wideBits, deepWarps;
   bool mayReorder;
 };
 

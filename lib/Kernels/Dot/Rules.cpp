@@ -4,6 +4,7 @@
 
 #include "Arrivals.h"
 #include "BlockModel.h"
+#include "DeepWarps.h"
 #include "Feeding.h"
 #include "Norms.h"
 #include "ScheduleChecker.h"
@@ -33,6 +34,11 @@ int64_t accy::countHeldBytes(const DotShape &shape, const Schedule &schedule) {
 bool accy::isPlain(const DotShape &shape) {
   return !shape.twin && !shape.groups && !shape.halves && shape.norm.empty() &&
          !shape.hasRange;
+}
+
+bool accy::canDeepen(const DotShape &shape, const DotTypes &types) {
+  return types.usesTensorCores() && types.getBytes() == 2 && !shape.groups &&
+         !shape.halves && shape.norm.empty();
 }
 
 bool accy::canOverlap(const DotShape &shape, const Schedule &schedule) {
@@ -67,13 +73,13 @@ bool DotShape::checkSchedule(ScheduleChecker &check) const {
                          "not for groups or halves") &&
            orient(schedule.swap).checkSchedule(check);
   DotTypes types = DotTypes::choose(product, check.target);
-  int64_t bytes = types.getBytes();
+  int64_t bytes = types.getBytes(), deep = countDeepWarps(types, schedule);
   if (!check.takesOnly({"splits", "atomic", "tile_m", "tile_n", "tile_k",
                         "warps_n", "stages", "warpgroups", "overlap", "swap",
                         "persistent"}) ||
       !check.isWithin("tile_n", schedule.tileN, 1, kMostColumns) ||
       !checkBlock(check, types, schedule.tileN * (twin || groups ? 2 : 1),
-                  schedule.warpsN) ||
+                  schedule.warpsN, deep) ||
       !check.isMultiple("tile_n", schedule.tileN,
                         getLeastColumns(types, schedule), kMostColumns) ||
       !check.isPowerOfTwo("tile_k", schedule.tileK, 32 / bytes, 512 / bytes))
@@ -88,6 +94,17 @@ bool DotShape::checkSchedule(ScheduleChecker &check) const {
          check.require(!schedule.splits || isPlain(*this),
                        "only a dot with no twin, groups, halves, norm or range "
                        "can be split") &&
+         check.require(
+             deep == 1 || (canDeepen(*this, types) && !schedule.splits &&
+                           schedule.tileK % (16 * deep) == 0),
+             "warps along K need 16-bit products and 16 of tile_k each, and "
+             "are not for splits, groups, halves or a norm") &&
+         // The parts' sums take the ring's place.
+         checkRing(check,
+                   deep > 1 ? (twin ? 2 : 1) * deep * kDeepRows *
+                                  schedule.tileN * getElementBytes(types.sums)
+                            : 0,
+                   0) &&
          check.require(holdsHalves(halves, types, schedule),
                        "a tile must hold like parts of both halves, of whole "
                        "fragments") &&

@@ -4,6 +4,7 @@
 
 #include "Arrivals.h"
 #include "BlockModel.h"
+#include "DeepWarps.h"
 #include "Feeding.h"
 #include "Norms.h"
 #include "Rules.h"
@@ -139,7 +140,8 @@ void Lister::addSplits(Schedule schedule, BlockModel block, int64_t blocks,
       divideCeilSigned(blocks, gpu.multiprocessors * block.countResident());
   add(1, static_cast<double>(turns) * 2 * kL2Seconds);
   int64_t splits = chooseSplits(product, gpu, blocks, trips, types.getBytes());
-  if (splits > 1 && isPlain(shape) && !siblings.halves) {
+  if (splits > 1 && isPlain(shape) && !siblings.halves &&
+      countDeepWarps(types, schedule) == 1) {
     // A block then writes whole sums, and not the narrower results.
     block.edgeBytes = 2 * tileBytes;
     int64_t partials = splits * product.batch * product.rows * siblings.columns;
@@ -170,7 +172,8 @@ void Lister::addDepth(const Arch &arch, Schedule schedule,
   int64_t bytes = types.getBytes(), sumBytes = getElementBytes(types.sums);
   int64_t m = schedule.tileM, n = rights * schedule.tileN, k = schedule.tileK,
           threads = schedule.threads, warpsN = schedule.warpsN,
-          warpsM = threads / kWarpSize / warpsN;
+          warpsK = countDeepWarps(types, schedule),
+          warpsM = threads / kWarpSize / warpsN / warpsK;
   int64_t blocks = shape.countBatch() * divideCeilSigned(product.rows, m) *
                    divideCeilSigned(siblings.columns, schedule.tileN);
   int64_t trips = divideCeilSigned(shape.countDepth(), k);
@@ -184,10 +187,10 @@ void Lister::addDepth(const Arch &arch, Schedule schedule,
                                     : arch.multipliesShared ? readers
                                                             : warpsM);
     perReader += own * divideCeilSigned(operand.bits, 8 * bytes);
-    fragmentBytes +=
-        readers * own * k * (feeding.neighbours ? operand.bits : 8 * bytes) / 8;
+    fragmentBytes += readers / warpsK * own * k *
+                     (feeding.neighbours ? operand.bits : 8 * bytes) / 8;
   }
-  int64_t sums = m * n * sumBytes / (4 * threads);
+  int64_t sums = warpsK * m * n * sumBytes / (4 * threads);
   // The sums that await promotion, or else the operands: two steps of
   // fragments or 16 bytes of each row and column, and what is staged.
   int64_t others = types.promotes ? sums : 0;
@@ -208,7 +211,7 @@ void Lister::addDepth(const Arch &arch, Schedule schedule,
   bool unpacks = streams && feeding.operands[1].bits < 8;
   int64_t inFlight =
       divideCeilSigned(blocks, gpu.multiprocessors) * feeding.stageBytes;
-  // Scales are loaded behind the copies, so a deep ring makes them wait.
+  // Unpacking needs resident blocks more than a deep ring.
   if (unpacks && !staged)
     mostStages = std::clamp<int64_t>(1 + kBytesInFlight / inFlight, 3, 8);
   else if (streams && !staged)
@@ -264,6 +267,9 @@ void Lister::addTile(const Arch &arch, DotTile tile) {
       isWanted = product.depth % k == 0 &&
                  (isWanted || (rowBytes < 128 && product.depth % (2 * k) != 0));
     feeding.setDepth(k);
+    // Warps along K gain only where each still loads whole words.
+    if (countDeepWarps(types, schedule) > 1)
+      isWanted &= feeding.neighbours > 0 && leastBits < 8;
     if (isWanted && feeding.hasWholeRows)
       addDepth(arch, schedule, feeding);
   }
@@ -282,6 +288,10 @@ Candidates Lister::run() {
                     {16, 128, 1, 8},
                     {16, 64, 1, 4},
                     {16, 32, 1, 2}});
+    if (streams && !arch.hasProducer && !siblings.halves &&
+        canDeepen(shape, types))
+      tiles.append(
+          {{16, 128, 2, 4}, {16, 64, 2, 2}, {16, 32, 2, 1}, {16, 32, 4, 1}});
     // Half of a tile or more would be padding, and a smaller one exists.
     for (DotTile tile : tiles)
       if ((tile.m < 2 * product.rows || tile.m == least.m) &&

@@ -174,3 +174,15 @@ func.func @limit_by_tma(%buffer: memref<64xf16>, %shared: !shared, %at: index) {
   accy_tile.copy %some[%at, %at] to %shared {tma} : <8x8xf16> -> !shared
   return
 }
+
+// -----
+
+// The second warp has the second half of K on the left, but all of it on the right.
+!a = tensor<16x32xf16, #accy_tile.layout<registers = [[0, 1], [8, 0], [0, 8]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[0, 16]]>>
+!b = tensor<32x8xf16, #accy_tile.layout<registers = [[1, 0], [8, 0]], lanes = [[2, 0], [4, 0], [0, 1], [0, 2], [0, 4]], warps = [[0, 0]]>>
+!c = tensor<32x8xf32, #accy_tile.layout<registers = [[0, 1], [8, 0]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = [[16, 0]]>>
+func.func @parts(%a: !a, %b: !b, %c: !c) {
+  // expected-error @+1 {{needs each warp to hold the rows and columns of its own sums}}
+  %0 = accy_tile.mma %a, %b, %c : !a, !b -> !c
+  return
+}

@@ -192,6 +192,9 @@ def Tile_MmaOp : Tile_Op<"mma", [
     A thread of a fragment may have more neighbours along K than a word holds, if
     it does in both operands: that only changes the order of a sum.
 
+    The warps of `mma.sync` may cut K into parts, with one run of it each. The
+    sums then have M rows for each part, and are not yet added up.
+
     With `promote`, the product is summed by itself and then added in true f32.
 
     The op may be asynchronous: only another mma's accumulator, a loop and
