@@ -44,6 +44,14 @@ public:
   bool matchInputs(llvm::StringRef name, mlir::ValueRange values,
                    mlir::ValueRange inputs,
                    llvm::ArrayRef<int64_t> shape) const;
+  /// The operands are inputs of one shape, and an initial value for each.
+  template <typename Adaptor>
+  bool hasInitValues(Adaptor op) const {
+    return require(op.getOperands().size() % 2 == 0,
+                   "must have one initial value for each input") &&
+           shareShape("inputs", op.getInputs()) &&
+           matchInputs("init_values", op.getInitValues(), op.getInputs(), {});
+  }
 
 private:
   std::optional<mlir::Location> loc;

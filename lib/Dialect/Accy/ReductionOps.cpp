@@ -39,10 +39,8 @@ LogicalResult ReduceOp::inferReturnTypes(MLIRContext *,
                                          Adaptor op,
                                          SmallVectorImpl<Type> &types) {
   Constraints check(loc, getOperationName());
-  if (!check.require(op.getOperands().size() % 2 == 0,
-                     "must have one initial value for each input") ||
-      !checkInputs(check, op.getInputs(), op.getDimensions()) ||
-      !check.matchInputs("init_values", op.getInitValues(), op.getInputs(), {}))
+  if (!check.hasInitValues(op) ||
+      !checkInputs(check, op.getInputs(), op.getDimensions()))
     return failure();
   appendTypes(types, op.getInputs(),
               getKeptShape(op.getInputs()[0], op.getDimensions()));

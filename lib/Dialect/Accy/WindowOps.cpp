@@ -207,12 +207,8 @@ LogicalResult ReduceWindowOp::inferReturnTypes(MLIRContext *,
                                                Adaptor op,
                                                SmallVectorImpl<Type> &types) {
   Constraints check(loc, getOperationName());
-  if (!check.require(op.getOperands().size() % 2 == 0,
-                     "must have one initial value for each input") ||
-      !check.shareShape("inputs", op.getInputs()) ||
-      !check.matchInputs("init_values", op.getInitValues(), op.getInputs(),
-                         {}) ||
-      !describe(op).verify(check) || !checkTaps(check, describe(op).getAxes()))
+  if (!check.hasInitValues(op) || !describe(op).verify(check) ||
+      !checkTaps(check, describe(op).getAxes()))
     return failure();
   for (Value input : op.getInputs())
     types.push_back(
