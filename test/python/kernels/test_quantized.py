@@ -217,6 +217,40 @@ def test_few_rows_copy_weights_of_an_odd_depth(run_program, rng, stored, left, d
     assert kinds_of(run).count("dot_general") == 1 and "st.shared" not in run.artifact.ptx
 
 
+@pytest.mark.parametrize(
+    ("stored", "left", "columns", "depth", "spec"),
+    [
+        (BF16, BF16, 1501, 1025, "mk,nk->mn"),
+        (I8, BF16, 1503, 2051, "mk,nk->nm"),
+        (BF16, BF16, 1501, 1025, "mk,kn->mn"),
+        (F16, F16, 1503, 1024, "km,kn->nm"),
+        (I8, BF16, 1501, 2051, "mk,kn->mn"),
+        (I8, I8, 1503, 2049, "mk,kn->mn"),
+        (I8, I8, 1502, 2048, "mk,kn->mn"),
+    ],
+)
+def test_few_rows_copy_weights_of_an_odd_width(
+    run_program, rng, stored, left, columns, depth, spec
+):
+    sizes = {"m": 5, "n": columns, "k": depth}
+    x, weights = (
+        whole(rng, [sizes[name] for name in names], dtype)
+        for names, dtype in zip(spec[:5].split(","), (left, stored), strict=True)
+    )
+    if stored is BF16:
+        # An infinity at the end of one row must not reach its neighbour.
+        x, weights[3, -1], weights[6, 0] = abs(x) + left(1), np.inf, -np.inf
+
+    def function(x, weights):
+        numbers = ([spec.index("k")], [spec[3:].index("k")]), ((), ())
+        sums = I32 if left is I8 else F32
+        y = lax.dot_general(x, weights.astype(left), numbers, preferred_element_type=sums) + 1
+        return y.T if spec.endswith("nm") else y
+
+    run = check(run_program, function, x, weights, target="sm_87")
+    assert any("where it is aligned" in each["reason"] for each in run.artifact.report["fusions"])
+
+
 @pytest.mark.parametrize("depth", [64, 384])
 def test_a_heavy_epilogue_overlaps_products(run_program, rng, depth):
     def function(x, weights):
