@@ -47,6 +47,8 @@ struct FfnShape final : WorkShape {
   Ffn ffn;
   /// The reductions over the rows of the input: a norm.
   ReductionLevels levels;
+  /// Those of the candidates that it lists.
+  int64_t passes = 1;
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;

@@ -132,7 +132,7 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target,
 }
 
 Candidates FfnShape::listCandidates(WorkOp, Target target) const {
-  return getFfnCandidates(ffn, target);
+  return getFfnCandidates(ffn, target, passes);
 }
 
 bool FfnShape::checkSchedule(ScheduleChecker &check) const {
@@ -219,7 +219,7 @@ LogicalResult FfnShape::restrict(WorkOp work, const CompileOptions &options,
   Target target = *Target::find(work);
   Mode mode = getMode(options.pairN64);
   auto shape = std::make_shared<FfnShape>(*this);
-  int64_t panels = divideCeilSigned(ffn.contraction.columns, 32);
+  int64_t all = divideCeilSigned(ffn.contraction.columns, 32), panels = all;
   for (Candidates next = candidates;;) {
     if (mode != Mode::Auto && failed(keepPaired(work, ffn, mode, next)))
       return failure();
@@ -232,13 +232,9 @@ LogicalResult FfnShape::restrict(WorkOp work, const CompileOptions &options,
       candidates = next;
     if (panels == 1 || (!next.empty() && !overflows(ffn, next.front(), target)))
       break;
-    int64_t all = divideCeilSigned(ffn.contraction.columns, 32),
-            passes = divideCeilSigned(all, panels - 1);
-    panels = divideCeilSigned(all, passes);
-    next = getFfnCandidates(ffn, target, passes);
-    llvm::stable_sort(next, [](const Candidate &lhs, const Candidate &rhs) {
-      return lhs.seconds < rhs.seconds;
-    });
+    shape->passes = divideCeilSigned(all, panels - 1);
+    panels = divideCeilSigned(all, shape->passes);
+    next = getCandidates(work, *shape, target);
   }
   for (Candidate &candidate : candidates)
     candidate.schedule.pair &= mode != Mode::Off;
