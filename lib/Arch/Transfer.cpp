@@ -9,6 +9,20 @@ using namespace mlir;
 using namespace accy;
 using namespace accy::tile;
 
+/// A swizzle gives 8 lines banks of their own. Where a thread writes less than
+/// a vector of each, the lanes that are served with those 8 fill the vectors.
+static LayoutAttr fillVectors(LayoutAttr writer, int minor, int64_t run,
+                              int64_t vector) {
+  SmallVector<Point> steps = writer.getThreadSteps();
+  for (auto *next = steps.begin() + 3; run < vector; run *= 2, ++next)
+    if (auto *found = std::find(next, steps.end(), Point::along(minor, run));
+        found != steps.end())
+      std::rotate(next, found, found + 1);
+  return LayoutAttr::get(writer.getContext(), writer.getRegisters(),
+                         ArrayRef(steps).take_front(5),
+                         ArrayRef(steps).drop_front(5));
+}
+
 Transfer Transfer::plan(ThreadBuilder &builder, Value source,
                         const Place &origin, Point shape, LayoutAttr reader,
                         int contracted, int64_t threads) {
@@ -43,6 +57,8 @@ Transfer Transfer::plan(ThreadBuilder &builder, Value source,
     perThread = Point::along(minor, perThread[minor] / 2, perThread[1 - minor]);
     writer = getBlockedLayout(context, piece, perThread, sourceMinor, threads);
   }
+  if (perThread[1 - minor] > 1)
+    writer = fillVectors(writer, minor, perThread[minor], vector);
   SwizzleAttr swizzle = arch.chooseSwizzle(shape, minor, bytes, writer, reader);
   return {MatrixType::get(context, shape, element, swizzle),
           isAsynchronous ? LayoutAttr() : writer, piece};

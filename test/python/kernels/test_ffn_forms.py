@@ -57,6 +57,7 @@ def test_wide_fp8_takes_passes(run_program, rng, width, pair, has_passes):
     run = check(run_program, function, x, gate, up, down, flags=flags, target="sm_89")
     (kernel,) = run.artifact.report["kernels"]
     assert ("tile_n" in kernel["schedule"]) == has_passes
+    assert width != 256 or run.total("shared_bank_conflicts") == 0
 
 
 def dequantize(words, scales, bits, axis, dtype):
