@@ -21,6 +21,7 @@ FAMILIES = {
     "OrderOps.td": "Sorting and groups",
     "ControlOps.td": "Control flow",
     "AttentionOps.td": "Attention",
+    "SizeOps.td": "Symbolic sizes",
     "WorkOps.td": "Ops that the compiler makes",
 }
 OPERAND_TYPES = {

@@ -1,4 +1,6 @@
 accy_add_mlir_library(AccyAnalysis
+  CoverWorks.cpp
+  Demand.cpp
   Fingerprint.cpp
   IndexSpace.cpp
   Indexing.cpp

@@ -66,9 +66,10 @@ private:
 
   void printDefinition(Operation *op) {
     os << op->getName() << ' ';
-    // Which launch a work shares does not change its kernel.
+    // Which launch a work shares, and when it runs, do not change its kernel.
     NamedAttrList attributes(op->getAttrDictionary());
     attributes.erase(accy::kJoinsNextAttrName);
+    attributes.erase(accy::kWhenAttrName);
     printOnce(attributes.getDictionary(op->getContext()));
     for (Region &region : op->getRegions())
       for (Block &block : region)

@@ -3,6 +3,7 @@
 #include "Accy/Analysis/Lines.h"
 
 #include "Accy/Analysis/Strides.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -71,6 +72,20 @@ std::optional<LineLayout> LineLayout::match(IndexSpace &space,
                                                 : std::nullopt;
 }
 
+std::pair<Coverage, Coverage>
+LineLayout::split(const Coverage &coverage) const {
+  if (coverage.isWhole())
+    return {count, length};
+  Coverage sides[2];
+  int64_t stride = 1;
+  for (auto [number, run] : llvm::enumerate(runs)) {
+    sides[number % 2] =
+        Coverage::join({coverage.project(stride, run), sides[number % 2]});
+    stride *= run;
+  }
+  return {sides[0], sides[1]};
+}
+
 Grain LineLayout::findInputGrain(Value tensor, int64_t step) const {
   if (count == 1 || length == 1)
     return {};
@@ -93,6 +108,10 @@ Lines::Lines(Operation *op) : op(op), chunkSize(0) {
       });
   TypeSwitch<Operation *>(op).Case<ReduceChunksOp, ScanChunksOp>(
       [&](auto chunked) { chunkSize = chunked.getChunkSize(); });
+  std::map<int64_t, Coverage> limits;
+  if (hasWithin(op))
+    for (auto [dimension, coverage] : llvm::zip_equal(along, getWithin(op)))
+      limits.try_emplace(dimension, coverage);
   llvm::sort(along);
   across = getOtherDimensions(static_cast<int64_t>(getSizes(inputs[0]).size()),
                               along);
@@ -100,6 +119,19 @@ Lines::Lines(Operation *op) : op(op), chunkSize(0) {
   if (chunkSize == 0 || chunkSize > length)
     chunkSize = std::max<int64_t>(length, 1);
   chunks = llvm::divideCeilSigned(length, chunkSize);
+  within = limits.empty() ? length
+                          : Coverage::join(llvm::to_vector_of<Coverage>(
+                                llvm::make_second_range(limits)));
+}
+
+Coverages Lines::splitWithin() const {
+  return within.split(llvm::map_to_vector(along, [&](int64_t dimension) {
+    return getSizes(inputs[0])[dimension];
+  }));
+}
+
+Coverage Lines::coverChunks(int64_t size) const {
+  return {llvm::divideCeilSigned(length, size), within.count().ceilDiv(size)};
 }
 
 Grain Lines::findGrain(int64_t step) const {

@@ -1,6 +1,7 @@
 //===- Product.cpp - A dot_general as a batch of matrix products ----------===//
 
 #include "Accy/Analysis/Product.h"
+#include "Accy/Analysis/Demand.h"
 
 using namespace mlir;
 using namespace accy;
@@ -45,6 +46,20 @@ Product::Product(DotGeneralOp op, bool swapped) : op(op), swapped(swapped) {
   rows = getExtent(left, leftSide.free);
   depth = getExtent(left, leftSide.contracted);
   columns = getExtent(right, rightSide.free);
+
+  covered = {batch, rows, columns, depth};
+  if (Coverage needed = getDemand(op.getResult()); !needed.isWhole()) {
+    Coverages axes = needed.split(
+        {batch, swapped ? columns : rows, swapped ? rows : columns});
+    covered = {axes[0], axes[swapped ? 2 : 1], axes[swapped ? 1 : 2], depth};
+  }
+  if (hasWithin(op)) {
+    Coverages within = getWithin(op);
+    ArrayRef<int64_t> listed = op.getLhsContractingDimensions();
+    covered.depth = Coverage::join(llvm::map_to_vector(pairs, [&](auto pair) {
+      return within[llvm::find(listed, pair.first) - listed.begin()];
+    }));
+  }
 }
 
 static Element getOperand(IndexSpace &space, Value tensor,

@@ -5,6 +5,7 @@ accy_add_mlir_library(AccyBuilders
   RingChecks.cpp
   ThreadBuilder.cpp
   ThreadMemory.cpp
+  ThreadSizes.cpp
   TileLoops.cpp
 
   LINK

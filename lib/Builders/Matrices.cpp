@@ -1,6 +1,8 @@
 //===- Matrices.cpp - Places in the matrices of a kernel ------------------===//
 
 #include "Accy/Builders/Matrices.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "Accy/Support/Gpu.h"
 
@@ -43,10 +45,82 @@ Value tile::isStored(ThreadBuilder &builder, ViewOp view, const Place &place) {
   return inside;
 }
 
+Axes tile::getAxes(ViewOp view) {
+  Point shape = view.getType().getShape();
+  std::optional<Coverages> axes =
+      readCoverages(view->getDiscardableAttr(kCoveragesAttrName));
+  if (axes && axes->size() == 2 && (*axes)[0].getExtent() == shape.row &&
+      (*axes)[1].getExtent() == shape.column)
+    return {(*axes)[0], (*axes)[1]};
+  return {shape.row, shape.column};
+}
+
+bool tile::followsSizes(ThreadBuilder &builder, ViewOp view) {
+  return view->hasAttr(kCoveragesAttrName) ||
+         !builder.getCoverage(view.getBuffer()).isWhole();
+}
+
+/// The position of an element, and whether it is no padding. Unless `clamps`,
+/// that of padding is only within the view's extents.
+static std::pair<Index, Value> findElement(ThreadBuilder &builder, ViewOp view,
+                                           Place place, bool clamps) {
+  Value inside = builder.getBool(true);
+  for (auto [axis, line] :
+       llvm::zip_equal(getAxes(view), std::array{&place.row, &place.column})) {
+    if (axis.isWhole())
+      continue;
+    inside = builder.both(inside, builder.isBelow(*line, axis.count()));
+    if (clamps || !axis.isPrefix())
+      *line = builder.expand(axis, *line);
+  }
+  inside = builder.both(inside, isStored(builder, view, place));
+  Index position = getOffset(builder, view, place);
+  if (view.getWithin() &&
+      (clamps || !builder.getCoverage(view.getBuffer()).isPrefix()))
+    position = builder.confine(position, countElements(view.getBuffer()));
+  return {position, inside};
+}
+
+ThreadBuilder::Address tile::locate(ThreadBuilder &builder, ViewOp view,
+                                    Place place) {
+  auto [position, inside] =
+      findElement(builder, view, std::move(place), /*clamps=*/false);
+  auto [offset, isValid] =
+      builder.locate(view.getBuffer(), position, /*clamps=*/false);
+  return {offset, builder.both(inside, isValid)};
+}
+
+Values tile::loadCovered(ThreadBuilder &builder, ViewOp view,
+                         ArrayRef<Place> places) {
+  Type element = view.getType().getElementType();
+  auto load = [&] {
+    Indices positions;
+    Values conditions;
+    for (const Place &place : places)
+      std::tie(positions.emplace_back(), conditions.emplace_back()) =
+          findElement(builder, view, place, /*clamps=*/true);
+    Values values = builder.loadCovered(view.getBuffer(), positions);
+    for (auto [value, inside] : llvm::zip_equal(values, conditions))
+      value = builder.select(inside, value, builder.getZero(element));
+    return values;
+  };
+  // A ring loads its first chunks even if there is no trip.
+  Value hasElements = builder.getBool(true);
+  for (const Coverage &axis : getAxes(view))
+    hasElements = builder.both(hasElements, builder.isBelow(0, axis.count()));
+  return builder.ifThenElse(hasElements, load, [&] {
+    return Values(places.size(), builder.getZero(element));
+  });
+}
+
 int64_t tile::getAlignedWidth(ThreadBuilder &builder, ViewOp view,
                               const Place &origin, int dimension) {
   Point shape = view.getType().getShape();
   int64_t most = kVectorBytes / getElementBytes(view.getBuffer().getType());
+  for (const Coverage &coverage :
+       {getAxes(view)[dimension], builder.getCoverage(view.getBuffer())})
+    if (!coverage.isWhole())
+      most = std::gcd(most, coverage.getAlignment());
   while (!origin[dimension].isMultipleOf(most))
     most /= 2;
   for (size_t result = 0; result < view.getMap().getNumResults(); ++result)
@@ -105,7 +179,8 @@ bool tile::areTransposes(ThreadBuilder &builder, Value lhs, Value rhs) {
   Point shape = getShape(lhs.getType());
   if (!view || !other || view.getWithin() || other.getWithin() ||
       view.getBuffer() != other.getBuffer() ||
-      getShape(rhs.getType()) != Point{shape.column, shape.row})
+      getShape(rhs.getType()) != Point{shape.column, shape.row} ||
+      !llvm::equal(getAxes(view), llvm::reverse(getAxes(other))))
     return false;
   Index row = builder.space.addPosition(shape.row),
         column = builder.space.addPosition(shape.column);

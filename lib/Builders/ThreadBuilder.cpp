@@ -1,6 +1,7 @@
 //===- ThreadBuilder.cpp - Indices, conditions and loops ------------------===//
 
 #include "Accy/Builders/ThreadBuilder.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 
 #include "Accy/Builders/TileLoops.h"
 
@@ -64,8 +65,13 @@ Index ThreadBuilder::assume(Value value, Interval range) {
   if (auto known = analyzed.find(value); known != analyzed.end())
     return known->second;
   Index index = space.addVariable(range);
-  if (!index.isConstant())
-    variables[index.getTerms()[0].atom] = value;
+  if (!index.isConstant()) {
+    unsigned atom = index.getTerms()[0].atom;
+    variables[atom] = value;
+    if (std::optional<Size> limit = inferLimit(value);
+        limit && !limit->isConstant())
+      limits[atom] = *limit;
+  }
   return analyzed[value] = index;
 }
 
@@ -84,6 +90,15 @@ Interval ThreadBuilder::inferRange(Value value) {
   if (auto quotient = value.getDefiningOp<arith::DivUIOp>())
     if (Interval dividend = rangeOf(quotient.getLhs()); dividend.low >= 0)
       return {0, dividend.high};
+  if (auto rest = value.getDefiningOp<arith::RemUIOp>())
+    if (Interval divisor = rangeOf(rest.getRhs()); divisor.low >= 0)
+      return {0, std::max<int64_t>(divisor.high - 1, 0)};
+  if (auto size = value.getDefiningOp<SizeOp>();
+      size && size.getType().isIndex()) {
+    const Size &own = size.getValue().getValue();
+    return {std::clamp<int64_t>(own.getLeast(), 0, kUnknownBound),
+            std::clamp<int64_t>(own.getBound(), 0, kUnknownBound)};
+  }
   if (scf::ForOp loop = tile::getLoopOfCounter(value)) {
     int64_t low = rangeOf(loop.getLowerBound()).low;
     return {low, std::max(low, rangeOf(loop.getUpperBound()).high - 1)};

@@ -50,6 +50,13 @@ Values ThreadBuilder::load(Value buffer, ArrayRef<Index> positions) {
   auto &loaded = isReadOnly(kernel, buffer) ? readOnly[buffer] : fresh;
   int64_t size = cast<MemRefType>(buffer.getType()).getNumElements();
 
+  Coverage coverage = getCoverage(buffer);
+  auto isInside = [&](const Index &first, int64_t width) {
+    if (coverage.isWhole())
+      return size % width == 0 || space.getRange(first).high + width <= size;
+    return coverage.getAlignment() % width == 0 ||
+           llvm::is_contained(positions, first + width - 1);
+  };
   Values values;
   for (const Index &position : positions) {
     if (isVisible(loaded[position])) {
@@ -61,8 +68,7 @@ Values ThreadBuilder::load(Value buffer, ArrayRef<Index> positions) {
     int64_t width = 1;
     for (int64_t wide = 2; wide <= getWidestWindow(buffer, position);
          wide *= 2) {
-      Index first = alignDown(position, wide);
-      if (size % wide != 0 && space.getRange(first).high + wide > size)
+      if (!isInside(alignDown(position, wide), wide))
         break;
       if (llvm::any_of(positions, [&](const Index &other) {
             return other.getTerms() == position.getTerms() &&

@@ -12,6 +12,8 @@ accy_add_mlir_library(AccyCertify
   ReadLaunch.cpp
   ReadLoops.cpp
   ReadPointers.cpp
+  ReadSizes.cpp
+  Samples.cpp
   Recurrences.cpp
   Structure.cpp
   Terms.cpp

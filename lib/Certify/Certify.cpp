@@ -4,6 +4,7 @@
 #include "Structure.h"
 
 #include "Accy/Certify/Passes.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/Grid.h"
 #include "Accy/Support/Report.h"
 
@@ -72,7 +73,11 @@ struct CertifyPass : accy::impl::CertifyPassBase<CertifyPass> {
 
   void certify(gpu::GPUFuncOp kernel, ReportSection &report) {
     OwningOpRef<gpu::GPUFuncOp> copy = copyWithStructure(kernel);
-    Certificate certificate = prove(copy ? *copy : kernel, budget);
+    auto requirements = llvm::map_to_vector(
+        Signature::find(kernel).value_or(Signature()).requirements,
+        std::mem_fn(&Requirement::size));
+    Certificate certificate =
+        proveForAllSizes(copy ? *copy : kernel, requirements, budget);
     describe(kernel, certificate, report);
     const Verdict &verdict = certificate.inBounds;
     if (verdict.kind == Verdict::Proved)

@@ -3,6 +3,7 @@
 #ifndef ACCY_CERTIFY_KERNELMODEL_H
 #define ACCY_CERTIFY_KERNELMODEL_H
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Inequalities.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -63,8 +64,9 @@ struct KernelModel {
   std::optional<Obstacle> obstacle;
 };
 
-void buildModel(mlir::gpu::GPUFuncOp kernel, KernelModel &model,
-                Budget &budget);
+/// No call has one of the `requirements` negative.
+void buildModel(mlir::gpu::GPUFuncOp kernel, ArrayRef<Size> requirements,
+                KernelModel &model, Budget &budget);
 
 } // namespace accy::certify
 

@@ -4,6 +4,7 @@
 
 #include "Cases.h"
 
+#include "Accy/Dialect/Accy/Schedule.h"
 #include "Accy/Support/Grid.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -197,7 +198,10 @@ void ModelBuilder::readOp(Operation *op) {
     return;
   checkWrapFlags(op);
   checkExactFlag(op);
-  if (std::optional<Term> term = interpret(op))
+  std::optional<Term> term = interpretSized(op);
+  if (!term)
+    term = interpret(op);
+  if (term)
     define(op->getResult(0), std::move(*term), op);
 }
 
@@ -219,9 +223,16 @@ void ModelBuilder::run() {
       return giveUp(kernel, kIndexBitsAttrName + " must be 32 or 64");
   }
 
+  coverages =
+      readCoverages(kernel->getAttr(kCoveragesAttrName)).value_or(Coverages());
+  std::optional<Size> needed = readSize(kernel->getAttr(kBlocksAttrName));
   Scope &launch = addScope();
   for (int axis : {0, 1, 2}) {
-    if (axis == 0 && !kernel.getKnownGridSize()) {
+    if (axis == 0 && needed && needed->isConstant() &&
+        !Schedule::find(kernel).value_or(Schedule()).persistent) {
+      grid[0] = needed->getConstant();
+      model.block[0] = addCounter(launch, Integer(needed->getConstant()));
+    } else if (axis == 0 && !kernel.getKnownGridSize()) {
       addAnyGrid(launch, Integer(blocks[0]));
     } else {
       grid[axis] = blocks[axis];
@@ -229,6 +240,7 @@ void ModelBuilder::run() {
     }
     model.thread[axis] = addCounter(launch, Integer((*threads)[axis]));
   }
+  assumeSizes(launch);
   defineUnknown(kernel.getArguments(), Origin::Parameter);
   // Workgroup and private attributions come after the arguments.
   for (auto [number, value] : llvm::enumerate(kernel.getArguments()))
@@ -237,7 +249,8 @@ void ModelBuilder::run() {
   readRegion(kernel.getBody(), launch);
 }
 
-void accy::certify::buildModel(gpu::GPUFuncOp kernel, KernelModel &model,
+void accy::certify::buildModel(gpu::GPUFuncOp kernel,
+                               ArrayRef<Size> requirements, KernelModel &model,
                                Budget &budget) {
-  ModelBuilder(kernel, model, budget).run();
+  ModelBuilder(kernel, requirements, model, budget).run();
 }

@@ -30,6 +30,8 @@ struct Buffer {
   /// The argument that it lies in, and whether that is its root.
   Argument *argument = nullptr;
   bool isView = false;
+  /// Unless whole, what the argument holds of its type in one call.
+  Coverage coverage = {};
 };
 
 /// The number of the shared address space in NVVM.
@@ -40,8 +42,10 @@ std::optional<int64_t> getBytes(mlir::Type type);
 
 class ModelBuilder {
 public:
-  ModelBuilder(mlir::gpu::GPUFuncOp kernel, KernelModel &model, Budget &budget)
-      : kernel(kernel), model(model), terms(model.terms), budget(budget) {}
+  ModelBuilder(mlir::gpu::GPUFuncOp kernel, ArrayRef<Size> requirements,
+               KernelModel &model, Budget &budget)
+      : kernel(kernel), model(model), terms(model.terms), budget(budget),
+        requirements(requirements) {}
 
   void run();
 
@@ -104,6 +108,17 @@ private:
   std::optional<Term> interpret(mlir::Operation *op);
   std::optional<Term> inferRange(mlir::Operation *op);
 
+  // The sizes of a call, in ReadSizes.cpp.
+  Term getMonomial(const Size &monomial);
+  Term getSize(const Size &size);
+  void assumeSizes(Scope &launch);
+  std::optional<Term> interpretSized(mlir::Operation *op);
+  bool mentions(const Term &offset, const Size &count);
+  /// That `span` elements from `offset` are among `count`, which are some of
+  /// the runs of `coverage`.
+  void claimBelow(mlir::Operation *op, const Term &offset, int64_t span,
+                  const Size &count, const Coverage &coverage);
+
   // Memrefs, in ReadBuffers.cpp.
   const Buffer *getBuffer(mlir::Operation *op, mlir::Value memref);
   std::optional<Buffer> describeRoot(mlir::Value memref);
@@ -145,6 +160,15 @@ private:
   KernelModel &model;
   Terms &terms;
   Budget &budget;
+  ArrayRef<Size> requirements;
+  Coverages coverages;
+  std::map<Size, Term> monomials;
+  /// For the variable that stands for an index times a size, those two.
+  std::map<AtomId, std::pair<Term, Size>> products;
+  /// Whether a size is known not to be negative in a scope.
+  std::map<std::pair<const Scope *, Size>, bool> leastSizes;
+  /// How many of each scope's guards hold in all of the kernel.
+  size_t launchGuards = 0;
   unsigned indexBits = 64;
   std::array<Term, 3> grid;
   /// Where the grid is not known, the guard that the block is in it. A scope

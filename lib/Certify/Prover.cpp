@@ -6,9 +6,12 @@
 #include "Cases.h"
 #include "KernelModel.h"
 
+#include "Accy/Support/AttributeNames.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
+using namespace accy;
 using namespace accy::certify;
 using llvm::formatv;
 
@@ -18,7 +21,7 @@ public:
   Prover(gpu::GPUFuncOp kernel, int64_t steps)
       : kernel(kernel), steps(steps), budget(steps), terms(model.terms) {}
 
-  Certificate run();
+  Certificate run(ArrayRef<Size> requirements);
 
 private:
   std::string describeThread(const Substitution &point);
@@ -232,6 +235,8 @@ std::pair<Verdict, Verdict> Prover::proveWrites(unsigned number) {
                     formatv("argument {0} {1}", number, reason)};
     return std::pair(unknown, unknown);
   };
+  if (kernel->hasAttr(kCoveragesAttrName) || kernel->hasAttr(kBlocksAttrName))
+    return giveUp("is written as the sizes of a call say");
   if (!argument.otherWrites.empty())
     return giveUp(argument.otherWrites);
   if (llvm::any_of(argument.stores,
@@ -261,8 +266,8 @@ std::pair<Verdict, Verdict> Prover::proveWrites(unsigned number) {
   return {disjoint, judge(tiling.gap, "never written")};
 }
 
-Certificate Prover::run() {
-  buildModel(kernel, model, budget);
+Certificate Prover::run(ArrayRef<Size> requirements) {
+  buildModel(kernel, requirements, model, budget);
   Certificate certificate;
   certificate.inBounds = proveClaims();
   if (certificate.inBounds.kind != Verdict::Proved)
@@ -285,6 +290,7 @@ Certificate Prover::run() {
   return certificate;
 }
 
-Certificate accy::certify::prove(gpu::GPUFuncOp kernel, int64_t budget) {
-  return Prover(kernel, budget).run();
+Certificate accy::certify::prove(gpu::GPUFuncOp kernel,
+                                 ArrayRef<Size> requirements, int64_t budget) {
+  return Prover(kernel, budget).run(requirements);
 }

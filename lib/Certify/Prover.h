@@ -3,6 +3,7 @@
 #ifndef ACCY_CERTIFY_PROVER_H
 #define ACCY_CERTIFY_PROVER_H
 
+#include "Accy/Dialect/Accy/Size.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace accy::certify {
@@ -22,7 +23,14 @@ struct Certificate {
   int64_t accesses = 0, steps = 0;
 };
 
-Certificate prove(mlir::gpu::GPUFuncOp kernel, int64_t budget);
+/// No call has one of the `requirements` negative.
+Certificate prove(mlir::gpu::GPUFuncOp kernel,
+                  llvm::ArrayRef<Size> requirements, int64_t budget);
+
+/// The same for a kernel that may take sizes. The proof holds for all that
+/// their symbols allow, and a refutation names some.
+Certificate proveForAllSizes(mlir::gpu::GPUFuncOp kernel,
+                             llvm::ArrayRef<Size> requirements, int64_t budget);
 
 } // namespace accy::certify
 

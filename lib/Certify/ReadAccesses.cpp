@@ -45,6 +45,11 @@ void ModelBuilder::readAccess(Operation *op, Value memref, ValueRange indices,
   const Buffer *buffer = getBuffer(op, memref);
   if (!buffer)
     return;
+  if (!buffer->coverage.isWhole() && !buffer->isAlias) {
+    Term position = lookup(indices[0]) + lane;
+    claimBelow(op, position, span, buffer->coverage.count(), buffer->coverage);
+    return noteUse(op, *buffer, use, {scope, position, span});
+  }
   Term offset = buffer->offset;
   for (auto [dimension, size, stride, index] :
        llvm::enumerate(buffer->sizes, buffer->strides, indices)) {

@@ -94,6 +94,13 @@ void ModelBuilder::defineRoot(Value memref, Argument *argument) {
   if (!root)
     return;
   root->argument = argument;
+  if (size_t number = argument ? argument - model.arguments.data() : SIZE_MAX;
+      number < coverages.size() && !coverages[number].isWhole() &&
+      root->sizes.size() == 1 && root->strides[0] == Term(1) &&
+      root->offset == Term()) {
+    root->coverage = coverages[number];
+    root->sizes[0] = root->rootSize = getSize(root->coverage.count());
+  }
   if (argument && root->rootSize.isConstant())
     argument->size = root->rootSize.constant;
   placeRoot(memref, std::move(*root), 1);

@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Accy/Support/AttributeNames.h"
 #include "ModelBuilder.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -163,14 +164,18 @@ bool ModelBuilder::readGridStride(scf::ForOp loop, const Term &begin,
     return llvm::all_of(carried.getUsers(),
                         llvm::IsaPred<arith::MinSIOp, arith::MaxSIOp>);
   };
+  std::optional<Size> blocks = readSize(kernel->getAttr(kBlocksAttrName));
+  bool isSize = end.isConstant() || (blocks && end == getSize(*blocks));
+  Integer most = terms.getRange(end).high;
   if (!isInGrid || !llvm::is_contained(scope->guards, *isInGrid) ||
-      begin != model.block[0] || step != grid[0] || !end.isConstant() ||
-      end.constant <= 0 || !llvm::all_of(loop.getRegionIterArgs(), isClamped) ||
+      begin != model.block[0] || step != grid[0] || !isSize || most <= 0 ||
+      !llvm::all_of(loop.getRegionIterArgs(), isClamped) ||
       !llvm::all_of(loop.getResults(), isClamped))
     return false;
   Scope &body = addScope();
   llvm::erase(body.guards, *isInGrid);
-  Term position = addCounter(body, end.constant);
+  Term position = addCounter(body, most);
+  addConstraint(terms, body.guards, end - position - 1);
   llvm::SaveAndRestore<const Scope *> enter(scope, &body);
   values[loop.getInductionVar()] = position;
   claimFits(loop, position + step, getWidth(loop.getInductionVar()));

@@ -12,6 +12,7 @@
 
 #include "Accy/Dialect/Accy/AccyOps.h"
 #include "Accy/Dialect/Tile/TileOps.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -48,7 +49,14 @@ void ModelBuilder::readPointer(Operation *op, Value pointer, const Term &bytes,
     return;
   Term offset = lookup(pointer) - root->base;
   Integer element(root->elementBytes);
-  claimInside(op, offset, bytes, root->rootSize * element, "bytes");
+  if (Integer most = terms.getRange(bytes).high;
+      !root->coverage.isWhole() && most <= kMaxElements &&
+      terms.modulo(offset, element) == Term())
+    claimBelow(op, terms.divide(offset, element),
+               static_cast<int64_t>(ceilDiv(most, element)),
+               root->coverage.count(), root->coverage);
+  else
+    claimInside(op, offset, bytes, root->rootSize * element, "bytes");
   noteUse(op, *root, use,
           {scope, terms.divide(offset, element),
            static_cast<int64_t>(bytes.constant / element)});
@@ -101,8 +109,27 @@ void ModelBuilder::readBox(CopyOp copy, Use use) {
     offset.add(position, Integer(stride));
     extent += Integer(size - 1) * stride;
   }
-  claimInside(copy, first, extent, buffer->rootSize,
-              "elements, with its tensor map");
+  std::optional<Sizes> map = readSizes(copy->getAttr(kMapSizesAttrName));
+  size_t rank = copy.getSizes().size();
+  if (map && map->size() == 2 * rank) {
+    // The lengths cancel in the polynomial, where the search could not.
+    Size end = static_cast<int64_t>(copy.getOffset()) + 1;
+    for (auto [size, stride] :
+         llvm::zip(*map, ArrayRef(*map).drop_front(rank))) {
+      if (stride.getLeast() < 0)
+        return giveUp(copy, "a stride of the tensor map may be negative");
+      end = end + (size - 1) * stride;
+    }
+    Size count = buffer->coverage.isWhole()
+                     ? static_cast<int64_t>(buffer->rootSize.constant)
+                     : buffer->coverage.count();
+    if (!end.isAtMost(count))
+      claimInside(copy, first, getSize(end) - first, buffer->rootSize,
+                  "elements, with its tensor map");
+  } else {
+    claimInside(copy, first, extent, buffer->rootSize,
+                "elements, with its tensor map");
+  }
   noteUse(copy, *buffer, use, {&elements, offset, 1});
 
   Integer bytes = std::max(Integer(copy.getBox()[0]) * buffer->elementBytes,

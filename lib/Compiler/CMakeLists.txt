@@ -11,6 +11,7 @@ accy_add_mlir_library(AccyCompiler
   ExtractArtifact.cpp
   InitAll.cpp
   Pipeline.cpp
+  PlanSizes.cpp
   Report.cpp
   Source.cpp
   SourceBytecode.cpp
@@ -30,6 +31,7 @@ accy_add_mlir_library(AccyCompiler
   AccySimplify
   AccyStablehloToAccy
   AccySupport
+  AccySymbolic
   AccyTarget
   AccyTileToNVVM
   AccyTileTransforms

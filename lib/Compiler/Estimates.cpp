@@ -3,7 +3,7 @@
 #include "Estimates.h"
 
 #include "Accy/Analysis/Fingerprint.h"
-#include "Accy/Dialect/Accy/AccyOps.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/IR/SymbolTable.h"
@@ -40,6 +40,10 @@ static Contents getContents(Operation *root) {
 }
 
 uint64_t accy::countOps(ModuleOp module) { return getContents(module).ops; }
+
+uint64_t accy::countSymbolicOps(ModuleOp module) {
+  return isSymbolic(module) || hasUnboundSizes(module) ? countOps(module) : 0;
+}
 
 uint64_t accy::countInlinedOps(ModuleOp module) {
   llvm::MapVector<StringAttr, Contents> functions;

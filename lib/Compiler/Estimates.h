@@ -10,6 +10,9 @@ namespace accy {
 /// One for each op, and one for each 1,024 elements of a constant.
 uint64_t countOps(mlir::ModuleOp module);
 
+/// As `countOps`, but nothing for a static program.
+uint64_t countSymbolicOps(mlir::ModuleOp module);
+
 /// As `countOps`, for the largest function once its calls are inlined. This
 /// takes linear time even where the result is exponential, and saturates.
 uint64_t countInlinedOps(mlir::ModuleOp module);

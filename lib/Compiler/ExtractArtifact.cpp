@@ -8,6 +8,7 @@
 #include "Accy/Target/Passes.h"
 #include "Accy/Transforms/Bufferize.h"
 #include "Extract.h"
+#include "PlanSizes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -44,7 +45,8 @@ static runtime::TensorType getTensorType(Type shaped) {
 
 /// What is missing from `fields` is left for the plan's verifier to refuse.
 static std::optional<runtime::TensorMap>
-getTensorMap(Attribute description, ArrayRef<BufferRef> operands) {
+getTensorMap(Attribute description, ArrayRef<BufferRef> operands,
+             const runtime::Plan &plan) {
   auto fields = dyn_cast<DictionaryAttr>(description);
   if (!fields)
     return std::nullopt;
@@ -52,9 +54,13 @@ getTensorMap(Attribute description, ArrayRef<BufferRef> operands) {
     auto value = fields.getAs<IntegerAttr>(key);
     return value ? value.getValue().trySExtValue().value_or(-1) : -1;
   };
+  auto expressions = [&](StringRef key) {
+    return getExpressions(plan, readSizes(fields.get(key)).value_or(Sizes()));
+  };
   auto integers = [&](StringRef key) {
     auto values = fields.getAs<DenseI64ArrayAttr>(key);
-    return values ? values.asArrayRef().vec() : std::vector<int64_t>();
+    return values ? values.asArrayRef().vec()
+                  : std::vector<int64_t>(expressions(key).size());
   };
   auto operand = static_cast<size_t>(integer("buffer"));
   if (operand >= operands.size())
@@ -66,18 +72,19 @@ getTensorMap(Attribute description, ArrayRef<BufferRef> operands) {
                             .strides = integers("strides"),
                             .box = integers("box"),
                             .swizzle = integer("swizzle"),
-                            .roundsToTf32 = fields.contains("rounds_to_tf32")};
+                            .roundsToTf32 = fields.contains("rounds_to_tf32"),
+                            .sizesAtLaunch = expressions("sizes"),
+                            .stridesAtLaunch = expressions("strides")};
 }
 
 /// A kernel with roles is built to have a multiprocessor to itself.
-static std::array<runtime::Expression, 3> getPersistentGrid(IntegerAttr most) {
+static std::array<runtime::Expression, 3> getGrid(runtime::Expression blocks,
+                                                  bool isPersistent) {
   using Kind = runtime::Expression::Kind;
-  runtime::Expression tiles{Kind::Constant,
-                            most.getValue().trySExtValue().value_or(-1)},
-      one{Kind::Constant, 1};
-  return {{{.kind = Kind::Min, .operands = {tiles, {Kind::Multiprocessors}}},
-           one,
-           one}};
+  runtime::Expression one{Kind::Constant, 1};
+  if (isPersistent)
+    blocks = {.kind = Kind::Min, .operands = {blocks, {Kind::Multiprocessors}}};
+  return {blocks, one, one};
 }
 
 namespace {
@@ -89,7 +96,7 @@ public:
       : symbols(module), artifact(artifact), plan(artifact.plan) {}
 
   LogicalResult read(func::FuncOp function) {
-    if (failed(readSignature(function)))
+    if (failed(readSignature(function)) || failed(readSymbols(function)))
       return failure();
     runtime::Steps steps;
     if (failed(read(function.front(), steps)))
@@ -225,6 +232,31 @@ private:
     return success();
   }
 
+  LogicalResult readSymbols(func::FuncOp function) {
+    std::optional<Signature> signature = Signature::find(function);
+    if (!signature)
+      return success();
+    std::optional<Sizes> whole = readSizes(function->getAttr(kSlotAttrName));
+    if (!whole || failed(addSignature(plan, *signature)))
+      return emitError(function.getLoc(), "the function does not match ")
+             << kSignatureAttrName;
+    if (!plan.isSymbolic())
+      return success();
+    // The one slot so far is the flag of assertions.
+    Size bytes = whole->back();
+    for (const runtime::ByteRange &flag : plan.slots) {
+      addSlot(bytes, flag.bytes);
+      bytes = bytes + flag.bytes;
+    }
+    plan.arenaBytesAtLaunch = getExpression(plan, bytes);
+    return success();
+  }
+
+  void addSlot(const Size &offset, const Size &bytes) {
+    plan.slotsAtLaunch.push_back(
+        {getExpression(plan, offset), getExpression(plan, bytes)});
+  }
+
   /// Callers know nothing of the flag, so it goes behind the arena's slots.
   void hideFlag(Value buffer, ArrayAttr messages) {
     BufferRef &flag = buffers[buffer];
@@ -265,6 +297,9 @@ private:
       return view.emitOpError("must be a constant part of the arena");
     buffers[view] = {BufferRef::Kind::Slot, plan.slots.size()};
     plan.slots.push_back({*offset, getBufferBytes(view.getType())});
+    if (std::optional<Sizes> slot = readSizes(view->getAttr(kSlotAttrName));
+        slot && plan.isSymbolic())
+      addSlot((*slot)[0], (*slot)[1]);
     return success();
   }
 
@@ -313,8 +348,17 @@ private:
       if (launch.grid[1] != 1 || launch.grid[2] != 1 ||
           most.getValue().ult(launch.grid[0]))
         return op.emitOpError("has more blocks than its kernel allows");
-      launch.gridAtLaunch = getPersistentGrid(most);
+      launch.gridAtLaunch = getGrid(
+          getExpression(plan, most.getValue().trySExtValue().value_or(-1)),
+          /*isPersistent=*/true);
     }
+    if (std::optional<Size> blocks = readSize(op->getAttr(kBlocksAttrName)))
+      launch.gridAtLaunch = getGrid(getExpression(plan, *blocks),
+                                    op->hasAttr(kMaxBlocksAttrName));
+    if (std::optional<Size> when = readSize(op->getAttr(kWhenAttrName)))
+      launch.when = getExpression(plan, *when);
+    launch.scalars = getExpressions(
+        plan, readSizes(op->getAttr(kScalarsAttrName)).value_or(Sizes()));
     launch.block = {size(op.getBlockSizeX()), size(op.getBlockSizeY()),
                     size(op.getBlockSizeZ())};
     launch.sharedBytes = size(op.getDynamicSharedMemorySize());
@@ -329,7 +373,7 @@ private:
     for (Attribute description :
          maps ? maps.getValue() : ArrayRef<Attribute>()) {
       std::optional<runtime::TensorMap> map =
-          getTensorMap(description, launch.arguments);
+          getTensorMap(description, launch.arguments, plan);
       if (!map)
         return op.emitOpError("has a tensor map of none of its operands");
       launch.tensorMaps.push_back(std::move(*map));
@@ -385,7 +429,12 @@ FailureOr<runtime::Artifact> accy::extractArtifact(ModuleOp module) {
       getNames(module, kArgumentNamesAttrName, plan.arguments.size());
   plan.resultNames =
       getNames(module, kResultNamesAttrName, plan.results.size());
-  if (runtime::Status status = runtime::verifyArtifact(artifact); !status)
+  runtime::Status status = plan.isSymbolic()
+                               ? fillTypicalValues(plan, gpu->multiprocessors)
+                               : runtime::Status();
+  if (status)
+    status = runtime::verifyArtifact(artifact);
+  if (!status)
     return emitError(module.getLoc(), status.error().message);
   return artifact;
 }

@@ -12,6 +12,7 @@
 #include "Accy/Target/Passes.h"
 #include "Accy/Transforms/Bufferize.h"
 #include "Accy/Transforms/Passes.h"
+#include "Accy/Transforms/Symbolic.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -41,6 +42,7 @@ void accy::registerPasses() {
   registerFrontendPasses();
   registerBufferizationPasses();
   registerKernelPasses();
+  registerSymbolicPasses();
   registerCertificationPasses();
   registerBackendPasses();
   registerTargetPasses();

@@ -10,6 +10,7 @@
 #include "Accy/Target/Passes.h"
 #include "Accy/Transforms/Bufferize.h"
 #include "Accy/Transforms/Passes.h"
+#include "Accy/Transforms/Symbolic.h"
 #include "Accy/Transforms/TileStages.h"
 #include "Estimates.h"
 
@@ -28,11 +29,13 @@ std::vector<Stage> accy::getStages(const CompileOptions &options) {
   auto endPhase = [&] { stages.back().endsPhase = true; };
 
   add("import", 5, countInlinedOps, createConvertLinalgToAccy({options.entry}));
+  add("bound-sizes", 1, countSymbolicOps, createBoundSizesPass());
   add("simplify", 3, countOps, createAccySimplify());
   add("prepare", 3, countOps, createPreparePass(options));
   add("schedule", 7, countOps, createSchedulePass(options));
   add("expand-works", 4, countOps, createExpandWorksPass());
   add("bufferize", 4, countOps, createBufferizePass());
+  add("fit-sizes", 1, countSymbolicOps, createFitSizesPass());
   add("kernelize", 7, countKernelOps, createKernelizePass());
   for (TileStage &stage :
        getTileStages(getMode(options.pairN64) == Mode::Require))

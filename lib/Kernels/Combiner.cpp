@@ -69,8 +69,8 @@ std::pair<Values, Values> Combiner::exchange(ValueRange state,
   return {other, combine(left, select(isUpper, state, other))};
 }
 
-Team::Team(Kernel &kernel, const Index &block, int64_t lanes, int64_t groups,
-           bool columns) {
+Team::Team(Kernel &kernel, const Index &block, int64_t lanes,
+           const Size &groups, bool columns) {
   ThreadBuilder &builder = kernel.builder;
   int64_t perBlock = kernel.schedule.threads / lanes;
   Indices place = builder.space.delinearize(
@@ -78,18 +78,19 @@ Team::Team(Kernel &kernel, const Index &block, int64_t lanes, int64_t groups,
                                    : ArrayRef<int64_t>{perBlock, lanes});
   Index wanted = block * perBlock + place[columns ? 1 : 0];
   lane = place[columns ? 0 : 1];
-  exists = builder.isLess(wanted, groups);
-  group = builder.confine(wanted, groups);
+  exists = builder.isBelow(wanted, groups);
+  group = builder.confineBelow(wanted, groups);
   stride = columns ? perBlock : 1;
 }
 
 static int64_t getUnroll(const Walk &walk) {
-  return std::min(walk.unroll,
-                  llvm::divideCeilSigned(walk.span, walk.lanes * walk.vector));
+  return std::min(walk.unroll, llvm::divideCeilSigned(
+                                   std::max<int64_t>(walk.span.getBound(), 1),
+                                   walk.lanes * walk.vector));
 }
 
-int64_t Walk::countSteps() const {
-  return llvm::divideCeilSigned(span, lanes * vector * getUnroll(*this));
+Size Walk::countSteps() const {
+  return span.ceilDiv(lanes * vector * getUnroll(*this));
 }
 
 std::pair<Indices, Values> Walk::locate(ThreadBuilder &builder,
@@ -99,17 +100,20 @@ std::pair<Indices, Values> Walk::locate(ThreadBuilder &builder,
   int64_t perStep = getUnroll(*this);
   for (int64_t part = 0; part < perStep; ++part) {
     Index own = step * perStep + part;
-    Index first =
-        (inRuns ? lane * (countSteps() * perStep) + own : own * lanes + lane) *
-        vector;
-    Value inSpan = builder.isLess(first, span);
-    Value exists = builder.both(inSpan, builder.isLess(begin + first, length));
+    Index first = (inRuns ? builder.multiply(lane, countSteps() * perStep) + own
+                          : own * lanes + lane) *
+                  vector;
+    // A span that is all of a short line ends with the line.
+    Value inSpan = span.isConstant() || begin != Index(0) || span != length
+                       ? builder.isLess(first, span.getBound())
+                       : builder.getBool(true);
+    Value exists = builder.both(inSpan, builder.isBelow(begin + first, length));
     Index confined =
-        builder.confine(builder.space.floorDiv(begin + first, vector),
-                        length / vector) *
+        builder.confineBelow(builder.space.floorDiv(begin + first, vector),
+                             length.floorDiv(vector)) *
         vector;
     for (int64_t element = 0; element < vector; ++element) {
-      places.push_back(confined + element);
+      places.push_back(builder.expand(line, confined + element));
       wanted.push_back(exists);
     }
   }
@@ -129,9 +133,34 @@ void Accumulator::fold(Kernel &kernel, ArrayRef<Index> places,
     Values elements =
         llvm::map_to_vector(inputs, [&](Values &all) { return all[number]; });
     Values &state = states[number % lines.size()];
-    state = combiner.combine(
-        state, combiner.lift(elements, wanted[number / lines.size()]));
+    size_t place = number / lines.size();
+    // The walk may cover more, for another reduction.
+    Value takesPart = kernel.builder.both(
+        wanted[place], kernel.builder.isCovered(shape.within, places[place]));
+    state = combiner.combine(state, combiner.lift(elements, takesPart));
   }
+}
+
+void Accumulator::foldIf(Kernel &kernel, Value condition,
+                         function_ref<void()> body) {
+  auto flatten = [&] {
+    Values values;
+    for (const Values &state : states)
+      values.append(state);
+    return values;
+  };
+  Values before = flatten();
+  Values after = kernel.builder.ifThenElse(
+      condition,
+      [&] {
+        body();
+        return flatten();
+      },
+      [&] { return before; });
+  const Value *next = after.begin();
+  for (Values &state : states)
+    for (Value &value : state)
+      value = *next++;
 }
 
 Values Accumulator::finish(Kernel &kernel, size_t number) const {
@@ -238,15 +267,15 @@ void accy::accumulate(Kernel &kernel, MutableArrayRef<Accumulator> accumulators,
                               accumulator.combiner.getEmpty());
     walk.inRuns |= !accumulator.combiner.commutes();
   }
-  assign(kernel.builder.forEach(0, walk.countSteps(), flatten(),
-                                [&](const Index &step, ValueRange running) {
-                                  assign(running);
-                                  auto [places, wanted] =
-                                      walk.locate(kernel.builder, step);
-                                  for (Accumulator &accumulator : accumulators)
-                                    accumulator.fold(kernel, places, wanted);
-                                  return flatten();
-                                }));
+  assign(kernel.builder.forEach(
+      0, kernel.builder.getSize(walk.countSteps()), flatten(),
+      [&](const Index &step, ValueRange running) {
+        assign(running);
+        auto [places, wanted] = walk.locate(kernel.builder, step);
+        for (Accumulator &accumulator : accumulators)
+          accumulator.fold(kernel, places, wanted);
+        return flatten();
+      }));
 
   combineLanes(accumulators, stride, std::min(stride * walk.lanes, kWarpSize));
   if (walk.lanes > 1 && stride * walk.lanes > kWarpSize)
@@ -271,6 +300,9 @@ void accy::emitNativeAtomic(ThreadBuilder &builder, Region &combiner,
                   .Case([](AndOp) { return Kind::andi; })
                   .Case([](OrOp) { return Kind::ori; })
                   .Default(Kind::xori);
-  memref::AtomicRMWOp::create(builder, kind, value, buffer,
-                              builder.materialize(position));
+  auto [offset, isValid] = builder.locate(buffer, position, /*clamps=*/false);
+  builder.ifThen(isValid, [&] {
+    memref::AtomicRMWOp::create(builder, kind, value, buffer,
+                                builder.materialize(offset));
+  });
 }

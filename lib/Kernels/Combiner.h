@@ -40,7 +40,7 @@ private:
 /// A thread's place among the `lanes` that share one of `groups` of lines.
 struct Team {
   /// For `columns`, neighbouring threads belong to neighbouring groups.
-  Team(Kernel &kernel, const Index &block, int64_t lanes, int64_t groups,
+  Team(Kernel &kernel, const Index &block, int64_t lanes, const Size &groups,
        bool columns);
 
   Index lane, group;
@@ -54,11 +54,14 @@ struct Team {
 /// `begin + span` on lines of `length`.
 struct Walk {
   Index lane, begin;
-  int64_t lanes, vector, unroll, span, length;
+  int64_t lanes, vector, unroll;
+  Size span, length;
   /// Each lane takes one run, instead of every `lanes`-th vector.
   bool inRuns = false;
+  /// Where a call covers only some places, the numbers above count those.
+  Coverage line = {};
 
-  int64_t countSteps() const;
+  Size countSteps() const;
   /// The places of one step, all on the line, and whether each is wanted.
   std::pair<Indices, Values> locate(ThreadBuilder &builder,
                                     const Index &step) const;
@@ -76,6 +79,9 @@ struct Accumulator {
 
   void fold(Kernel &kernel, llvm::ArrayRef<Index> places,
             mlir::ValueRange wanted);
+  /// Does the folds of `body` only where the condition holds.
+  void foldIf(Kernel &kernel, mlir::Value condition,
+              llvm::function_ref<void()> body);
   /// The results for line `number`, with the op's init values.
   Values finish(Kernel &kernel, size_t number) const;
 };

@@ -1,6 +1,7 @@
 //===- ElementEmitter.cpp - Computes elements of a work's tensors ---------===//
 
 #include "ElementEmitter.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 
 #include "Windows.h"
 
@@ -83,7 +84,7 @@ Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
                 positions);
   if (!op)
     return llvm::map_to_vector(
-        builder.load(getBuffer(tensor), positions), [&](Value stored) {
+        builder.loadCovered(getBuffer(tensor), positions), [&](Value stored) {
           return fromStored(stored, getScalarType(tensor.getType()));
         });
 
@@ -107,6 +108,13 @@ Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
         return llvm::map_to_vector(positions, [&](const Index &position) {
           return emitIota(iota, position);
         });
+      })
+      .Case([&](SizeOp size) {
+        Type wide = builder.getI64Type();
+        Value number = builder.getSizeValue(size.getValue().getValue(), wide);
+        if (Type own = getScalarType(size.getType()); own != wide)
+          number = arith::TruncIOp::create(builder, own, number);
+        return Values(positions.size(), number);
       })
       .Case([&](ConcatenateOp concatenate) {
         return emitSomeOperands(
@@ -348,7 +356,7 @@ Index ElementEmitter::locateInWindow(const Index &position,
 void ElementEmitter::store(size_t output, ArrayRef<Index> positions,
                            ValueRange values, ValueRange conditions) {
   Value buffer = getOutputBuffer(output);
-  builder.store(
+  builder.storeCovered(
       buffer, positions,
       llvm::map_to_vector(values,
                           [&](Value value) { return toStored(value, buffer); }),

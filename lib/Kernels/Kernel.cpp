@@ -36,7 +36,12 @@ static gpu::GPUFuncOp createFunction(OpBuilder &builder, StringRef name,
                   builder.getI64IntegerAttr(isLarge ? 64 : 32));
   kernel.setKnownBlockSize(
       {{static_cast<int32_t>(description.schedule.threads), 1, 1}});
-  if (description.schedule.persistent)
+  if (Attribute coverages = work->getAttr(kCoveragesAttrName))
+    kernel->setAttr(kCoveragesAttrName, coverages);
+  if (!description.blocksOfCall.isConstant())
+    kernel->setAttr(kBlocksAttrName, getSizeAttr(builder.getContext(),
+                                                 description.blocksOfCall));
+  if (description.schedule.persistent || kernel->hasAttr(kBlocksAttrName))
     kernel->setAttr(kMaxBlocksAttrName,
                     builder.getI64IntegerAttr(description.blocks));
   else

@@ -5,6 +5,7 @@
 
 #include "ElementEmitter.h"
 
+#include "Accy/Analysis/Demand.h"
 #include "Accy/Kernels/Kind.h"
 
 namespace accy {
@@ -30,7 +31,18 @@ inline Indices getRun(const Index &first, int64_t length) {
 }
 
 /// Gives the launch enough blocks for this many threads.
-void cover(KernelDescription &description, int64_t threads);
+void cover(KernelDescription &description, const Size &threads);
+void setBlocks(KernelDescription &description, const Size &blocks);
+
+/// The aligned runs of `length` elements that have a covered one.
+inline Coverage coarsen(const Coverage &coverage, int64_t length) {
+  return coverage.project(length, coverage.getExtent() / length);
+}
+
+/// The widest vector, up to `most`, that a call covers whole or not at all.
+inline int64_t fitVector(const Coverage &coverage, int64_t most) {
+  return coverage.isWhole() ? most : std::gcd(most, coverage.getAlignment());
+}
 /// `isStage` says whether the work is one launch of a split.
 void planReduction(KernelDescription &description, bool isStage);
 

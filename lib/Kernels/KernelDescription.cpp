@@ -9,9 +9,16 @@ using namespace accy;
 
 using ReductionPlan = KernelDescription::ReductionPlan;
 
-void accy::cover(KernelDescription &description, int64_t threads) {
-  description.blocks =
-      llvm::divideCeilSigned(threads, description.schedule.threads);
+void accy::cover(KernelDescription &description, const Size &threads) {
+  setBlocks(description, threads.ceilDiv(description.schedule.threads));
+}
+
+void accy::setBlocks(KernelDescription &description, const Size &blocks) {
+  description.blocksOfCall = blocks;
+  description.blocks = blocks.getBound();
+  // The runtime refuses a call that needs more.
+  if (!blocks.isConstant() || description.schedule.persistent)
+    description.blocks = std::min(description.blocks, kMaxGridX);
 }
 
 void accy::planReduction(KernelDescription &description, bool isStage) {
@@ -29,7 +36,7 @@ KernelDescription PlannedWork::describe() const {
     bool isInput = tensor.getArgNumber() < work.getInputs().size();
     (isInput ? description.inputs : description.outputs)
         .push_back(cast<RankedTensorType>(tensor.getType()));
-    description.bytes += static_cast<double>(countMovedBytes(tensor));
+    description.bytes += static_cast<double>(countTypicalBytes(tensor));
   }
   for (Operation &op : work.getBody().front()) {
     if (auto dot = dyn_cast<DotGeneralOp>(op))

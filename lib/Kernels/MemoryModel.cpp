@@ -1,6 +1,7 @@
 //===- MemoryModel.cpp - The cost of a kernel that memory bounds ----------===//
 
 #include "MemoryModel.h"
+#include "Accy/Analysis/Demand.h"
 
 using namespace mlir;
 using namespace accy;
@@ -11,7 +12,7 @@ static constexpr int64_t kSplitGranule = 64;
 
 MemoryModel::MemoryModel(WorkOp work, Target target) : target(target) {
   for (Value tensor : work.getBody().getArguments())
-    bytes += static_cast<double>(countMovedBytes(tensor));
+    bytes += static_cast<double>(countTypicalBytes(tensor));
 }
 
 double MemoryModel::estimate(const Schedule &schedule, int64_t threads,

@@ -1,6 +1,7 @@
 //===- OperandPath.cpp - From an operand back to what a copy can take -----===//
 
 #include "OperandPath.h"
+#include "Accy/Analysis/Demand.h"
 #include "Tensors.h"
 
 #include "Packing.h"
@@ -248,6 +249,8 @@ std::optional<OperandPath> OperandPath::find(IndexSpace &space,
       continue;
     int64_t width = getAlignedWidth(space, {shape.row, shape.column}, minor,
                                     kVectorBytes / bytes, offsetOf);
+    if (Coverage storage = getStorage(path.source); !storage.isWhole())
+      width = std::gcd(width, storage.getAlignment());
     for (size_t guard = 0; guard < guards; ++guard)
       width = getUniformWidth(space, {shape.row, shape.column}, minor, width,
                               [&](const Index &row, const Index &column) {

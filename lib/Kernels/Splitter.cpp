@@ -1,6 +1,8 @@
 //===- Splitter.cpp - One work for each launch ----------------------------===//
 
 #include "Splitter.h"
+#include "Accy/Analysis/Demand.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "MemoryModel.h"
 
@@ -47,6 +49,7 @@ void Splitter::launchWithScratch(ValueRange scratch) {
                      llvm::to_vector(llvm::concat<Value>(
                          ValueRange(work.getOutputs()), scratch)));
   whole->setDiscardableAttrs(work->getDiscardableAttrDictionary());
+  whole->removeAttr(kCoveragesAttrName);
   whole.setScheduleAttr(schedule.getAttribute(work.getContext()));
   IRMapping mapping;
   mapping.map(work.getInputArguments(), whole.getInputArguments());
@@ -74,9 +77,10 @@ Value Splitter::splat(Type type, Attribute element) {
 
 ReduceChunksOp Splitter::createChunks(const Lines &lines, bool reversed) {
   builder.setInsertionPoint(lines.op);
-  auto chunks =
-      ReduceChunksOp::create(builder, lines.inputs, lines.along,
-                             getSplitSize(lines.length, schedule.splits));
+  auto chunks = ReduceChunksOp::create(
+      builder, lines.inputs, lines.along,
+      getSplitSize(lines.within.countTypical(), schedule.splits));
+  setCoverages(chunks, kWithinAttrName, lines.splitWithin());
   Block &original = lines.getCombiner().front();
   Block &combiner = addCombinerBlock(chunks.getBody(), lines.inputs.getTypes(),
                                      chunks.getLoc());

@@ -1,6 +1,7 @@
 //===- TileEmitter.cpp - Connects a work's tensors to tiles ---------------===//
 
 #include "TileEmitter.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "OperandPath.h"
 
@@ -76,7 +77,7 @@ void TileEmitter::fillRegion(Operation *op, std::optional<Point> bounds,
 Value TileEmitter::createView(
     Value buffer, Point shape,
     function_ref<Index(const Index &, const Index &)> locate,
-    const OperandPath::Guards &guards) {
+    const OperandPath::Guards &guards, const tile::Axes &axes) {
   MLIRContext *context = builder.getContext();
   Index row = builder.space.addPosition(shape.row),
         column = builder.space.addPosition(shape.column);
@@ -103,11 +104,20 @@ Value TileEmitter::createView(
   }
   auto type =
       tile::MatrixType::get(context, shape, getElementTypeOrSelf(buffer), {});
-  return tile::ViewOp::create(
+  auto view = tile::ViewOp::create(
       builder, type, buffer,
       AffineMap::get(2, symbols.size(), results, context),
       symbols.getArrayRef(),
       extents.empty() ? nullptr : builder.getDenseI64ArrayAttr(extents));
+  setCoverages(view, kCoveragesAttrName,
+               {axes[0].isWhole() ? shape.row : axes[0],
+                axes[1].isWhole() ? shape.column : axes[1]});
+  return view;
+}
+
+Place TileEmitter::expand(const tile::Axes &axes, const Place &place) {
+  Index row = builder.expand(axes[0], place.row);
+  return {row, builder.expand(axes[1], place.column)};
 }
 
 Value TileEmitter::emitOperandElement(const Multiplier &multiplier, bool left,
@@ -125,7 +135,7 @@ Value TileEmitter::emitOperandElement(const Multiplier &multiplier, bool left,
 
 /// The matrix of the input's own elements that `path` leads to.
 Value TileEmitter::createSource(const OperandPath &path, Point shape,
-                                Locator locate) {
+                                Locator locate, const tile::Axes &axes) {
   IndexSpace &space = builder.space;
   Value buffer = kernel.elements.getBuffer(path.source);
   OperandPath::Guards guards;
@@ -138,7 +148,7 @@ Value TileEmitter::createSource(const OperandPath &path, Point shape,
         &guards);
   };
   if (!path.lookedUp)
-    return createView(buffer, shape / path.packing, getOffset, guards);
+    return createView(buffer, shape / path.packing, getOffset, guards, axes);
 
   // The view has a line wherever one may start, which only the region's index
   // shows. So the op that takes both is built last.
@@ -151,7 +161,9 @@ Value TileEmitter::createSource(const OperandPath &path, Point shape,
   auto lookup = tile::LookupOp::create(builder, type, buffer, across);
   Block *body = builder.createBlock(&lookup.getBody(), {},
                                     builder.getIndexType(), lookup.getLoc());
-  Index line = builder.assume(body->getArgument(0), {0, shape[across] - 1});
+  Index line =
+      builder.expand(axes[across], builder.assume(body->getArgument(0),
+                                                  {0, shape[across] - 1}));
   Index start = getOffsetIn(line, 0);
   int64_t pitch = std::max<int64_t>(start.getStride(), 1);
   Index number = space.floorDiv(start, pitch);
@@ -160,6 +172,8 @@ Value TileEmitter::createSource(const OperandPath &path, Point shape,
   tile::YieldOp::create(builder, builder.materialize(number));
 
   builder.setInsertionPoint(lookup);
+  tile::Axes inner = axes;
+  inner[across] = {};
   lookup.getSourceMutable().set(createView(
       buffer,
       Point::along(across, space.getRange(number).high + 1, shape[1 - across]),
@@ -167,7 +181,8 @@ Value TileEmitter::createSource(const OperandPath &path, Point shape,
         Place place{row, column};
         return place[across] * pitch +
                space.substitute(inLine, along, place[1 - across]);
-      }));
+      },
+      {}, inner));
   builder.setInsertionPointAfter(lookup);
   return lookup;
 }
@@ -193,20 +208,41 @@ static RowSplit getReaders(const Multiplier &multiplier, bool left) {
 }
 
 Value TileEmitter::getOperand(const Multiplier &multiplier, bool left,
-                              Point shape, Locator locate) {
+                              Point shape, Locator locate,
+                              const tile::Axes &axes) {
+  int contracted = left ? 1 : 0;
+  Size depth = axes[contracted].count();
   Type type = left ? multiplier.types.left : multiplier.types.right;
   auto matrixType = tile::MatrixType::get(builder.getContext(), shape,
                                           getScalarType(type), {});
-  auto emitElement = [&](const Place &place) {
-    return Values{
-        emitOperandElement(multiplier, left, locate(place.row, place.column))};
+  auto emitElement = [&](const Place &dense) {
+    auto emit = [&] {
+      Place place = expand(axes, dense);
+      return Values{emitOperandElement(multiplier, left,
+                                       locate(place.row, place.column))};
+    };
+    if (axes[contracted].isWhole())
+      return emit();
+    // A ring loads its first chunks even if there is no trip.
+    Value zero = builder.getZero(getScalarType(type));
+    Value element = builder.ifThenElse(builder.isBelow(0, depth), emit,
+                                       [&] { return Values{zero}; })[0];
+    return Values{builder.select(builder.isBelow(dense[contracted], depth),
+                                 element, zero)};
   };
   std::optional<OperandPath> path = OperandPath::find(
-      builder.space, shape, left ? 1 : 0, locate, type,
+      builder.space, shape, contracted, locate, type,
       left && kernel.schedule.swap ? getBaseArch() : getArch(kernel.schedule),
       getReaders(multiplier, left), multiplier.unpacks);
+  // Neither the zero that a copy fills in nor half a word stays 0 when widened.
+  if (path && path->widens &&
+      (!axes[contracted].isWhole() ||
+       (path->packing[1 - contracted] > 1 && !axes[1 - contracted].isWhole())))
+    path.reset();
   if (path && !multiplier.result.isInteger(1)) {
-    Value source = createSource(*path, shape, locate);
+    Value source = createSource(*path, shape, locate, axes);
+    if (path->lookedUp == contracted && !axes[contracted].isWhole())
+      source = limit(source, contracted, 0, builder.getSize(depth));
     if (!path->widens)
       return source;
     auto apply = tile::ApplyOp::create(builder, matrixType, source);
@@ -417,27 +453,27 @@ void TileEmitter::bindElement(Value result, Value scalar) {
 void TileEmitter::storeOutputs(const Multiplier &multiplier, const Index &batch,
                                const Place &origin, Value sums) {
   const Product &product = multiplier.product;
-  storeResult(
-      {product.rows, product.columns},
-      [&](const Index &row, const Index &column) {
-        return product.getResult(builder.space, batch, row, column);
-      },
-      origin, sums);
+  storeResult({product.rows, product.columns},
+              [&](const Index &row, const Index &column) {
+                return product.getResult(builder.space, batch, row, column);
+              },
+              origin, sums, {product.covered.rows, {}});
 }
 
 void TileEmitter::storeResult(Point bounds, Locator locate, const Place &origin,
-                              Value elements) {
-  storeResults(bounds,
-               [&](const Index &row, const Index &column) {
-                 return SmallVector<Element, 2>{locate(row, column)};
-               },
-               origin, {elements});
+                              Value elements, const tile::Axes &axes) {
+  storeResults(
+      bounds,
+      [&](const Index &row, const Index &column) {
+        return SmallVector<Element, 2>{locate(row, column)};
+      },
+      origin, {elements}, axes);
 }
 
 void TileEmitter::storeResults(
     Point bounds,
     function_ref<SmallVector<Element, 2>(const Index &, const Index &)> locate,
-    const Place &origin, Values results) {
+    const Place &origin, Values results, const tile::Axes &axes) {
   auto trace = [&](const Index &row, const Index &column) {
     return traceForward(builder.space, locate(row, column));
   };
@@ -451,11 +487,12 @@ void TileEmitter::storeResults(
       continue;
     outputs.push_back(output);
     buffers.push_back(kernel.elements.getOutputBuffer(number));
-    views.push_back(
-        createView(buffers.back(), bounds,
-                   [&, tensor = output](const Index &row, const Index &column) {
-                     return trace(row, column)[tensor];
-                   }));
+    views.push_back(createView(
+        buffers.back(), bounds,
+        [&, tensor = output](const Index &row, const Index &column) {
+          return trace(row, column)[tensor];
+        },
+        {}, axes));
     auto view = views.back().getDefiningOp<tile::ViewOp>();
     int64_t width = tile::getAlignedWidth(builder, view, origin, 1);
     LayoutAttr layout = tile::getLayout(results[0].getType());
@@ -488,7 +525,8 @@ void TileEmitter::storeResults(
           [&](const Place &place, ValueRange elements) {
             for (auto [source, element] : llvm::zip_equal(sources, elements))
               bindElement(source.tensor, element);
-            auto positions = trace(place.row, place.column);
+            auto [row, column] = expand(axes, place);
+            auto positions = trace(row, column);
             Values stored;
             for (auto [output, buffer] : llvm::zip_equal(outputs, buffers))
               stored.push_back(kernel.elements.toStored(

@@ -57,7 +57,7 @@ public:
   /// An operand of `multiplier`, converted to the type that it multiplies in.
   /// It is a generated matrix only if no copy can take it (see OperandPath).
   mlir::Value getOperand(const Multiplier &multiplier, bool left, Point shape,
-                         Locator locate);
+                         Locator locate, const tile::Axes &axes = {});
   /// The same matrix, but zero and not read outside [begin, end) along
   /// `dimension`.
   mlir::Value limit(mlir::Value matrix, int dimension, const Index &begin,
@@ -68,7 +68,10 @@ public:
   mlir::Value
   createView(mlir::Value buffer, Point shape,
              llvm::function_ref<Index(const Index &, const Index &)> locate,
-             const OperandPath::Guards &guards = {});
+             const OperandPath::Guards &guards = {},
+             const tile::Axes &axes = {});
+  /// From a place that counts covered lines, to the one that tensors have.
+  Place expand(const tile::Axes &axes, const Place &place);
   mlir::Value splat(mlir::RankedTensorType type, mlir::TypedAttr element);
   mlir::Value getZeros(const Multiplier &multiplier);
   mlir::Value load(mlir::Type type, mlir::Value matrix, const Place &origin);
@@ -101,24 +104,26 @@ public:
   /// Makes a sum the element of the product's result that the next code reads.
   void bindSum(const Multiplier &multiplier, mlir::Value sum);
   /// Applies the epilogue to a tile of complete sums, and stores the outputs.
+  /// Its rows count covered ones only.
   void storeOutputs(const Multiplier &multiplier, const Index &batch,
                     const Place &origin, mlir::Value sums);
   /// The same for a tile of any result of a hero, which is a matrix of shape
   /// `bounds`. Stores the outputs that are computed from that result.
   void storeResult(Point bounds, Locator locate, const Place &origin,
-                   mlir::Value elements);
+                   mlir::Value elements, const tile::Axes &axes = {});
   /// The same for several results whose epilogues meet.
   void
   storeResults(Point bounds,
                llvm::function_ref<llvm::SmallVector<Element, 2>(const Index &,
                                                                 const Index &)>
                    locate,
-               const Place &origin, Values results);
+               const Place &origin, Values results,
+               const tile::Axes &axes = {});
 
 private:
   void bindElement(mlir::Value result, mlir::Value scalar);
-  mlir::Value createSource(const OperandPath &path, Point shape,
-                           Locator locate);
+  mlir::Value createSource(const OperandPath &path, Point shape, Locator locate,
+                           const tile::Axes &axes);
   /// Builds the scalar region of an op that is already in place.
   void fillRegion(mlir::Operation *op, std::optional<Point> bounds,
                   mlir::TypeRange elements, MapBody body);

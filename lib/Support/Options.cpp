@@ -59,6 +59,8 @@ static constexpr Row kRows[] = {
      "The function, if not @main or the only public one",
      {},
      &CompileOptions::otherEntries},
+    {"bound", &CompileOptions::bounds, kWholeCompiles, "arg.dim=N",
+     "Bound a dynamic dimension; :divisor=D and :typical=T may follow"},
     {"candidate", &CompileOptions::candidate, kFromSchedule, "N",
      "Give each work its Nth schedule candidate, counting round"},
     {"certify", &CompileOptions::certify, kCompileTool | kPipeline, "",
@@ -131,10 +133,15 @@ std::string accy::printFlags(const CompileOptions &options) {
   return flags;
 }
 
+/// Whether the values of repeated flags are joined with commas.
+static bool isList(const Row &row) {
+  return row.name == "print-ir-after" || row.name == "bound";
+}
+
 static void setText(CompileOptions &options, const Row &row, StringRef value) {
   std::string &text =
       options.*std::get<std::string CompileOptions::*>(row.member);
-  if (&text == &options.printIrAfter && !text.empty())
+  if (isList(row) && !text.empty())
     text += ("," + value).str();
   else if (row.others && !text.empty() && text != value)
     (options.*row.others).push_back(value.str());
@@ -179,7 +186,7 @@ void OptionFlags::declare(OptionUser user, const CompileOptions &initial,
                 options.*member = flag->getValue();
             });
       } else if (std::is_same_v<T, std::string> && user & kWholeCompiles &&
-                 (row.others || row.name == "print-ir-after")) {
+                 (row.others || isList(row))) {
         auto values = std::make_shared<std::vector<std::string>>();
         auto flag = create(row, std::string());
         flag->setCallback(

@@ -19,7 +19,7 @@
 // RUN: not accy-compile %s --target=sm_80 --pair-n64=on -o %t/out 2>&1 | FileCheck %s --check-prefix=CHOICE
 // CHOICE: error: unknown value 'on' of pair-n64; the values are auto, off, require
 // RUN: not accy-compile %s --target=sm_80 --stop-after=lunch -o %t/out 2>&1 | FileCheck %s --check-prefix=STAGE
-// STAGE: error: unknown stage 'lunch'; the stages are import, simplify,
+// STAGE: error: unknown stage 'lunch'; the stages are import, bound-sizes, simplify,
 // RUN: not test -e %t/out
 
 // RUN: cp %s %t/program.mlir

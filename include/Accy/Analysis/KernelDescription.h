@@ -5,6 +5,7 @@
 
 #include "Accy/Dialect/Accy/AccyOps.h"
 #include "Accy/Dialect/Accy/Schedule.h"
+#include "Accy/Dialect/Accy/Size.h"
 
 namespace accy {
 
@@ -20,6 +21,8 @@ struct KernelDescription {
   /// For a work that has yet to be split, the blocks without splitting. For
   /// a persistent one, the most that it may have: one for each tile.
   int64_t blocks = 1;
+  /// The same for one call of a symbolic program. `blocks` is then its bound.
+  Size blocksOfCall = 1;
   int64_t threads = 0;
   /// Counts each elementwise op as one, and bytes as if each moved once.
   double flops = 0, bytes = 0;

@@ -4,6 +4,7 @@
 #define ACCY_ANALYSIS_LINES_H
 
 #include "Accy/Analysis/Indexing.h"
+#include "Accy/Dialect/Accy/Coverage.h"
 
 namespace accy {
 
@@ -54,6 +55,9 @@ struct LineLayout {
   std::optional<LineLayout> match(IndexSpace &space, const Index &position,
                                   const Index &line) const;
 
+  /// The lines, and the places on them, that a tensor's coverage has.
+  std::pair<Coverage, Coverage> split(const Coverage &coverage) const;
+
   /// That of a tensor in memory.
   Grain getGrain() const { return {getInner() == 1, getInner() > 1}; }
   /// That of the inputs which a tensor of a work's body reads, taking lines
@@ -70,6 +74,13 @@ struct Lines : LineLayout {
   mlir::ValueRange inputs;
   llvm::SmallVector<int64_t> along, across;
   int64_t chunkSize, chunks;
+  /// The places that take part. Chunks count only these.
+  Coverage within;
+
+  /// That for each of `along`.
+  Coverages splitWithin() const;
+  /// The chunks that have any such place, if they are this long.
+  Coverage coverChunks(int64_t size) const;
 
   const LineLayout &getLayout() const { return *this; }
   mlir::Region &getCombiner() const { return op->getRegion(0); }

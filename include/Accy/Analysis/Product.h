@@ -4,6 +4,7 @@
 #define ACCY_ANALYSIS_PRODUCT_H
 
 #include "Accy/Analysis/Indexing.h"
+#include "Accy/Dialect/Accy/Coverage.h"
 
 namespace accy {
 
@@ -16,6 +17,10 @@ struct Product {
   bool swapped;
   mlir::Value left, right;
   int64_t batch = 1, rows = 1, columns = 1, depth = 1;
+  /// What a call needs of each of those. Of the depth, the rest takes no part.
+  struct Covered {
+    Coverage batch, rows, columns, depth;
+  } covered;
 
   Element getLeft(IndexSpace &space, const Index &batch, const Index &row,
                   const Index &k) const;

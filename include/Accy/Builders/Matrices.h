@@ -39,6 +39,20 @@ Index getOffset(ThreadBuilder &builder, ViewOp view, const Place &place);
 /// Whether that element is no padding. If it is, its offset means nothing.
 mlir::Value isStored(ThreadBuilder &builder, ViewOp view, const Place &place);
 
+/// What a call covers of a matrix's rows and columns. Along an axis that is not
+/// whole, a place counts covered lines only, and the rest is padding.
+using Axes = std::array<Coverage, 2>;
+Axes getAxes(ViewOp view);
+
+/// Whether the sizes of a call change the view's shape, or its addresses.
+bool followsSizes(ThreadBuilder &builder, ViewOp view);
+
+/// For such a view, where an element lies, and whether it is stored there.
+ThreadBuilder::Address locate(ThreadBuilder &builder, ViewOp view, Place place);
+/// Its elements, which are 0 where they are padding.
+Values loadCovered(ThreadBuilder &builder, ViewOp view,
+                   llvm::ArrayRef<Place> places);
+
 /// How many neighbours along `dimension` one aligned access of a view can take,
 /// in a tile at `origin`. Such a vector is never partly outside the view.
 int64_t getAlignedWidth(ThreadBuilder &builder, ViewOp view,

@@ -4,6 +4,7 @@
 #define ACCY_BUILDERS_THREADBUILDER_H
 
 #include "Accy/Analysis/Indexing.h"
+#include "Accy/Dialect/Accy/Coverage.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
@@ -107,7 +108,43 @@ public:
   /// A view of shared memory after all that the kernel has so far.
   mlir::Value allocateShared(mlir::Type element, int64_t count);
 
+  // For the sizes of a call. With constants and whole coverages, each of these
+  // is its plain namesake.
+
+  /// A size that is not negative wherever it is used.
+  Index getSize(const Size &size);
+  /// Any size, as an `index` or an i64.
+  mlir::Value getSizeValue(const Size &size, mlir::Type type);
+  /// A size that the index is known to be below.
+  Size getLimit(const Index &index) const;
+  bool staysBelow(const Index &index, const Size &size) const;
+  mlir::Value isBelow(const Index &index, const Size &size);
+  Index multiply(const Index &index, const Size &size);
+  /// These three may be used only where no size is 0: in a block, if the grid
+  /// would then have none, or under a guard or in a loop that says so.
+  Index confineBelow(const Index &index, const Size &size);
+  Indices delinearize(Index number, llvm::ArrayRef<Size> sizes);
+  /// The position of the covered element of this number, or else of the last.
+  Index expand(const Coverage &coverage, const Index &dense);
+  mlir::Value isCovered(const Coverage &coverage, const Index &position);
+
+  /// Whole unless the buffer is an argument that follows the sizes of a call.
+  Coverage getCoverage(mlir::Value buffer) const;
+  struct Address {
+    Index offset;
+    /// Whether the offset may be accessed.
+    mlir::Value isValid;
+  };
+  /// Where a buffer holds the element at a position. With `clamps`, one that is
+  /// not covered stands for a covered one, unless there is none.
+  Address locate(mlir::Value buffer, const Index &position, bool clamps);
+  /// What is not covered loads as anything, and is not stored.
+  Values loadCovered(mlir::Value buffer, llvm::ArrayRef<Index> positions);
+  void storeCovered(mlir::Value buffer, llvm::ArrayRef<Index> positions,
+                    mlir::ValueRange values, mlir::ValueRange conditions);
+
 private:
+  std::optional<Size> inferLimit(mlir::Value value);
   template <typename Op>
   mlir::Value getAtEntry();
   mlir::Value materializeAtom(unsigned atom);
@@ -126,6 +163,10 @@ private:
       shared;
   /// The elements already read from each buffer that the kernel never writes.
   llvm::DenseMap<mlir::Value, std::map<Index, mlir::Value>> readOnly;
+  /// For the variables that are known to be below a size of the call.
+  llvm::DenseMap<unsigned, Size> limits;
+  /// For a quotient and a remainder, what was divided, and by what.
+  std::map<std::pair<Index, Index>, std::pair<Index, Size>> dividends;
 };
 
 } // namespace accy

@@ -31,6 +31,18 @@ struct Candidate {
 };
 using Candidates = llvm::SmallVector<Candidate, 8>;
 
+/// How a kernel depends on the sizes of a call, and so which variants it gets.
+struct Steering {
+  /// The size that its best schedule depends on most.
+  Size key = 0;
+  /// The values of that past which another schedule may be better.
+  llvm::SmallVector<int64_t, 5> ladder = {};
+  /// Whether rows of whole vectors make it faster.
+  bool wantsAlignment = false;
+  /// Whether a lower bound does, even with the same schedule.
+  bool gainsFromBound = false;
+};
+
 /// What a kind has found in one work's body, and all that follows from it.
 class WorkShape {
 public:
@@ -63,6 +75,8 @@ public:
   }
   virtual void split(Splitter &splitter) const {}
 
+  /// For a work that has this schedule at the typical sizes.
+  virtual Steering getSteering(const Schedule &schedule) const { return {}; }
   /// Says which elements the kernel reads and stores together. Without that, it
   /// overwrites none of its inputs.
   virtual void traceWalks(WalkTracer &tracer) const {}

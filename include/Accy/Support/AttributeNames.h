@@ -71,6 +71,38 @@ constexpr llvm::StringLiteral kTensorMapsAttrName = "accy.tensor_maps";
 /// It may start early, since its kernel waits for the launch before it.
 constexpr llvm::StringLiteral kDependentAttrName = "accy.dependent";
 
+// For symbolic sizes. docs/symbolic.md has their forms.
+/// Before accy-bound-sizes: the sizes of an argument, or of an op's result.
+constexpr llvm::StringLiteral kShapeAttrName = "accy.shape";
+/// Likewise a slice's starts, or a pad's low edges.
+constexpr llvm::StringLiteral kStartsAttrName = "accy.starts";
+/// Likewise the symbol that a scalar argument is.
+constexpr llvm::StringLiteral kValueAttrName = "accy.value";
+/// Likewise, on the function, what a call's sizes must meet.
+constexpr llvm::StringLiteral kRequiresAttrName = "accy.requires";
+/// From then on, on the module: what callers see.
+constexpr llvm::StringLiteral kSignatureAttrName = "accy.signature";
+/// On a hero, for each dimension that it combines along: the elements that take
+/// part. A rewrite that drops this changes the result.
+constexpr llvm::StringLiteral kWithinAttrName = "accy.within";
+/// For each dimension of the operand that an op picks from or inserts: the
+/// elements that matter. A rewrite that drops this only costs time.
+constexpr llvm::StringLiteral kReadsAttrName = "accy.reads";
+/// What each operand of a work or a kernel holds, or each axis of a view.
+constexpr llvm::StringLiteral kCoveragesAttrName = "accy.coverages";
+/// On a work, and then on its launch: it runs only where this size is not 0.
+constexpr llvm::StringLiteral kWhenAttrName = "accy.when";
+/// On a kernel, and later on its launches: the blocks along x that its sizes
+/// need. A persistent one has at most so many.
+constexpr llvm::StringLiteral kBlocksAttrName = "accy.blocks";
+/// On a launch: the sizes that follow the pointers.
+constexpr llvm::StringLiteral kScalarsAttrName = "accy.scalars";
+/// On a view of the arena, its offset and its bytes. On the function, those of
+/// the whole arena.
+constexpr llvm::StringLiteral kSlotAttrName = "accy.slot";
+/// On a TMA copy: its map's sizes, and then its strides.
+constexpr llvm::StringLiteral kMapSizesAttrName = "accy.map_sizes";
+
 /// On a kernel: the schedule of the work that it was made from.
 constexpr llvm::StringLiteral kScheduleAttrName = "accy.schedule";
 

@@ -59,6 +59,9 @@ struct CompileOptions {
   llvm::raw_ostream *log = nullptr;
   /// The path of a file for the input of a stage that fails, if any.
   std::string reproducer = {};
+  /// One for each dynamic dimension of an argument, with commas between:
+  /// ARGUMENT.DIMENSION=BOUND, and optionally :divisor=D and :typical=T.
+  std::string bounds = {};
 };
 
 inline bool hasSeveralBuilds(const CompileOptions &options) {

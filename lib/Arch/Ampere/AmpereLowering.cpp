@@ -54,11 +54,15 @@ LogicalResult AmpereLowering::lowerCopy(CopyOp copy) {
       Place place = confine(start + point, shape);
       if (auto lookup = source.getDefiningOp<LookupOp>())
         lookUp(lookup, place);
-      Value from = createPointer(view.getBuffer(),
-                                 getOffset(builder, view, place), width);
+      ThreadBuilder::Address address{getOffset(builder, view, place), nullptr};
+      if (followsSizes(builder, view))
+        address = locate(builder, view, place);
+      Value from = createPointer(view.getBuffer(), address.offset, width);
       // A copy of size 0 reads nothing, and fills its destination with zeros.
       Value isRead = isInside(start + point, shape);
-      isRead = builder.both(isRead, isStored(builder, view, place));
+      isRead = builder.both(isRead, address.isValid
+                                        ? address.isValid
+                                        : isStored(builder, view, place));
       for (LimitOp limit : limits)
         isRead = builder.both(isRead, isInRange(limit, start + point));
       Value whole = builder.getConstant(

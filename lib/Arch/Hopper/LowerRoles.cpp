@@ -10,6 +10,8 @@
 #include "HopperLowering.h"
 #include "TensorMap.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/Gpu.h"
 #include "Accy/Support/ModuleTarget.h"
 
@@ -255,11 +257,19 @@ LogicalResult HopperLowering::emitBoxes(Operation *op, ViewOp view,
   int64_t swizzleBytes =
       swizzle.getWidth() * getElementBytes(type.getElementType());
 
+  Index batch = map.getBatch(builder);
+  auto all = llvm::to_vector(llvm::concat<Size>(map.sizes, map.strides));
+  auto getBounds = [](ArrayRef<Size> sizes) {
+    return llvm::map_to_vector(sizes, std::mem_fn(&Size::getBound));
+  };
+  SmallVector<int64_t> sizes = getBounds(map.sizes),
+                       strides = getBounds(map.strides);
+
   for (int64_t along = 0; along < shape[minor]; along += box[0]) {
     for (int64_t across = 0; across < shape[1 - minor]; across += lines) {
       Values coordinates;
       for (const Index &index :
-           {origin[minor] + along, origin[1 - minor] + across, map.batch})
+           {origin[minor] + along, origin[1 - minor] + across, batch})
         coordinates.push_back(builder.materialize(index));
       coordinates.resize(box.size());
       Value shared =
@@ -268,14 +278,18 @@ LogicalResult HopperLowering::emitBoxes(Operation *op, ViewOp view,
                             swizzle.getOffsetOfAtom(
                                 Point::along(minor, along, across), shape),
                         box[0] * lines);
-      if (barrier)
-        TmaLoadOp::create(builder, view.getBuffer(), coordinates, shared,
-                          map.offset, map.sizes, map.strides, box, swizzleBytes,
-                          barrier, /*tf32=*/type.getElementType().isF32());
-      else
-        TmaStoreOp::create(builder, view.getBuffer(), coordinates, shared,
-                           map.offset, map.sizes, map.strides, box,
-                           swizzleBytes);
+      Operation *copy =
+          barrier ? TmaLoadOp::create(builder, view.getBuffer(), coordinates,
+                                      shared, map.offset, sizes, strides, box,
+                                      swizzleBytes, barrier,
+                                      /*tf32=*/type.getElementType().isF32())
+                        .getOperation()
+                  : TmaStoreOp::create(builder, view.getBuffer(), coordinates,
+                                       shared, map.offset, sizes, strides, box,
+                                       swizzleBytes);
+      if (!llvm::all_of(all, std::mem_fn(&Size::isConstant)))
+        copy->setAttr(kMapSizesAttrName,
+                      getSizesAttr(builder.getContext(), all));
     }
   }
   return success();

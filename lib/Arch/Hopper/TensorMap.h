@@ -15,8 +15,18 @@ struct TensorMap {
 
   llvm::StringRef refusal;
   int64_t offset = 0;
-  llvm::SmallVector<int64_t, 3> sizes, strides;
-  Index batch;
+  llvm::SmallVector<Size, 3> sizes, strides;
+
+  /// The coordinate along the third dimension, if there is one.
+  Index getBatch(ThreadBuilder &builder) const;
+
+private:
+  void followSizes(ThreadBuilder &builder, ViewOp view, int minor,
+                   int64_t pitch);
+
+  mlir::Value buffer;
+  /// The position of the view's first element.
+  Index start;
 };
 
 } // namespace accy::tile

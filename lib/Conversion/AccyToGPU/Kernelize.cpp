@@ -1,12 +1,15 @@
 //===- Kernelize.cpp - The accy-kernelize pass ----------------------------===//
 
 #include "Accy/Analysis/Fingerprint.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Tile/TileOps.h"
 #include "Accy/Kernels/InPlace.h"
 #include "Accy/Support/AttributeNames.h"
+#include "Accy/Support/Grid.h"
 #include "Accy/Support/ModuleTarget.h"
 #include "Accy/Support/Report.h"
 #include "Accy/Transforms/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -134,6 +137,9 @@ gpu::GPUFuncOp Kernelizer::createKernel(WorkOp work) {
   StringRef refusal;
   if (work->getNumResults() > 0)
     refusal = "the work is on tensors; run accy-bufferize first";
+  else if (isSymbolic(work) &&
+           !work->getParentOfType<func::FuncOp>()->hasAttr(kSlotAttrName))
+    refusal = "the program has symbols; run accy-fit-sizes first";
   else if (shape.needsSplitting(plan->schedule))
     refusal = "the work takes several launches; run accy-expand-works first";
   else if (racesWithItself(work, shape))
@@ -173,14 +179,16 @@ static void replaceWithLaunch(WorkOp work, gpu::GPUFuncOp kernel) {
                            one};
   };
   int64_t persistent = Schedule::find(kernel).value_or(Schedule()).persistent;
-  gpu::KernelDim3 grid =
-      sizeOf(persistent ? persistent : kernel.getKnownGridSizeAttr()[0]);
+  gpu::KernelDim3 grid = sizeOf(
+      persistent ? std::min<int64_t>(persistent, getLargestGrid(kernel)[0])
+                 : getLargestGrid(kernel)[0]);
   auto launch = gpu::LaunchFuncOp::create(
       builder, kernel, grid, sizeOf(kernel.getKnownBlockSizeAttr()[0]), Value(),
       buffers);
   launch->setAttr(kKindAttrName, kernel->getAttr(kKindAttrName));
-  if (Attribute mark = work->getAttr(kJoinsNextAttrName))
-    launch->setAttr(kJoinsNextAttrName, mark);
+  for (StringRef name : {kJoinsNextAttrName, kWhenAttrName})
+    if (Attribute mark = work->getAttr(name))
+      launch->setAttr(name, mark);
   work.erase();
 }
 

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Accy/Dialect/Accy/AccyOps.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/ModuleTarget.h"
 #include "Accy/Transforms/Bufferize.h"
@@ -101,9 +102,13 @@ static Operation *findPrologueEnd(gpu::GPUFuncOp kernel) {
 
 static void overlap(gpu::GPUFuncOp kernel, const Uses &uses) {
   int64_t bytes = 0;
-  for (unsigned number : uses.computed)
-    bytes +=
-        getBufferBytes(cast<MemRefType>(kernel.getArgumentTypes()[number]));
+  std::optional<Coverages> coverages =
+      readCoverages(kernel->getAttr(kCoveragesAttrName));
+  for (unsigned number : uses.computed) {
+    auto type = cast<MemRefType>(kernel.getArgumentTypes()[number]);
+    bytes += getBufferBytes(
+        coverages ? type.clone((*coverages)[number].countTypical()) : type);
+  }
   ImplicitLocOpBuilder builder(kernel.getLoc(), findPrologueEnd(kernel));
   if (!uses.followers.empty() && bytes <= kMostComputedBytes) {
     NVVM::GriddepcontrolOp::create(builder, NVVM::GridDepActionKind::wait);

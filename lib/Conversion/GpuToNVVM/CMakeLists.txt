@@ -3,6 +3,7 @@ accy_add_mlir_library(AccyGpuToNVVM
   GpuToNVVM.cpp
   Launches.cpp
   Memory.cpp
+  Sizes.cpp
   TensorMaps.cpp
   Threads.cpp
 

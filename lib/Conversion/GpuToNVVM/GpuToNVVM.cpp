@@ -275,7 +275,7 @@ struct ConvertAccyGpuToNVVMPass
       declareSharedMemory(container);
       llvm::append_range(kernels, container.getOps<gpu::GPUFuncOp>());
     }
-    DenseMap<Operation *, ArrayAttr> tensorMaps;
+    DenseMap<Operation *, ArrayAttr> tensorMaps, sizes;
     for (gpu::GPUFuncOp kernel : kernels) {
       if (failed(verifyKernel(kernel)))
         return failure();
@@ -283,6 +283,7 @@ struct ConvertAccyGpuToNVVMPass
       if (failed(maps))
         return failure();
       tensorMaps[kernel] = *maps;
+      sizes[kernel] = collectSizes(kernel, getIndexBits(kernel));
     }
 
     SymbolTableCollection symbols;
@@ -294,6 +295,8 @@ struct ConvertAccyGpuToNVVMPass
         return WalkResult::advance();
       if (ArrayAttr maps = tensorMaps.at(kernel); !maps.empty())
         launch->setAttr(kTensorMapsAttrName, maps);
+      if (ArrayAttr scalars = sizes.at(kernel); !scalars.empty())
+        launch->setAttr(kScalarsAttrName, scalars);
       return WalkResult(copyLaunchShape(kernel, launch, constants));
     });
     if (launches.wasInterrupted())
@@ -307,8 +310,9 @@ struct ConvertAccyGpuToNVVMPass
       boundIds(kernel);
       if (failed(lowerAtomics(kernel)))
         return failure();
-      ArrayAttr maps = tensorMaps.at(kernel);
+      ArrayAttr maps = tensorMaps.at(kernel), scalars = sizes.at(kernel);
       LLVM::LLVMFuncOp function = convertSignature(kernel);
+      lowerSizes(function, scalars);
       lowerTensorCopies(function, maps);
       if (failed(converter.convert(function)))
         return failure();

@@ -83,7 +83,11 @@ LogicalResult accy::copyLaunchShape(gpu::GPUFuncOp kernel,
     sizes[3 + i]->set(constant(
         builder.getIntegerAttr(type, kernel.getKnownBlockSizeAttr()[i])));
   }
-  if (!kernel.getKnownGridSize())
+  Attribute blocks = kernel->getAttr(kBlocksAttrName);
+  if (blocks)
+    launch->setAttr(kBlocksAttrName, blocks);
+  if (!kernel.getKnownGridSize() &&
+      (!blocks || Schedule::find(kernel).value_or(Schedule()).persistent))
     launch->setAttr(kMaxBlocksAttrName, kernel->getAttr(kMaxBlocksAttrName));
   launch.getDynamicSharedMemorySizeMutable().assign(constant(
       builder.getI32IntegerAttr(static_cast<int32_t>(getSharedBytes(kernel)))));

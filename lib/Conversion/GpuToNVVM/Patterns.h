@@ -25,6 +25,17 @@ copyLaunchShape(mlir::gpu::GPUFuncOp kernel, mlir::gpu::LaunchFuncOp launch,
 /// Rewrites every atomic of `kernel` to LLVM ops on an accy.pointer.
 mlir::LogicalResult lowerAtomics(mlir::gpu::GPUFuncOp kernel);
 
+/// The distinct sizes of a call that `kernel` takes, once its divisions by them
+/// have become products.
+mlir::ArrayAttr collectSizes(mlir::gpu::GPUFuncOp kernel, int64_t indexBits);
+
+mlir::Value
+appendParameter(mlir::LLVM::LLVMFuncOp kernel, mlir::Type type,
+                llvm::ArrayRef<mlir::NamedAttribute> attributes = {});
+
+/// Appends an i64 parameter to `kernel` for each of its `sizes`.
+void lowerSizes(mlir::LLVM::LLVMFuncOp kernel, mlir::ArrayAttr sizes);
+
 /// Describes each distinct tensor map of `kernel`'s TMA ops, as
 /// kTensorMapsAttrName does.
 mlir::FailureOr<mlir::ArrayAttr> collectTensorMaps(mlir::gpu::GPUFuncOp kernel);

@@ -1,6 +1,8 @@
 //===- TensorMaps.cpp - TMA copies, and the parameters they name ----------===//
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Tile/TileOps.h"
+#include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/ModuleTarget.h"
 #include "Patterns.h"
 
@@ -47,6 +49,15 @@ static DictionaryAttr describeMap(CopyOp copy, BlockArgument buffer) {
   });
   if (auto load = dyn_cast<tile::TmaLoadOp>(*copy); load && load.getTf32())
     fields.set("rounds_to_tf32", b.getUnitAttr());
+  if (std::optional<Sizes> all = readSizes(copy->getAttr(kMapSizesAttrName));
+      all && all->size() == 2 * copy.getSizes().size()) {
+    ArrayRef<Size> sizes = ArrayRef(*all).take_front(all->size() / 2);
+    auto steps = llvm::map_to_vector(
+        ArrayRef(*all).drop_front(sizes.size() + 1),
+        [&](const Size &stride) { return stride * toBytes(1); });
+    fields.set("sizes", getSizesAttr(b.getContext(), sizes));
+    fields.set("strides", getSizesAttr(b.getContext(), steps));
+  }
   return fields.getDictionary(b.getContext());
 }
 
@@ -101,22 +112,12 @@ FailureOr<ArrayAttr> accy::collectTensorMaps(gpu::GPUFuncOp kernel) {
 static Value appendMapParameter(LLVM::LLVMFuncOp kernel) {
   Builder b(kernel);
   Type bytes = LLVM::LLVMArrayType::get(b.getI8Type(), kMapBytes);
-  DictionaryAttr attributes = b.getDictionaryAttr({
-      {LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(bytes)},
-      {LLVM::LLVMDialect::getAlignAttrName(),
-       b.getI64IntegerAttr(kMapAlignment)},
-      {NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr()},
-  });
-  SmallVector<DictionaryAttr> all;
-  kernel.getAllArgAttrs(all);
-  all.push_back(attributes);
-  Value parameter = kernel.front().addArgument(
-      b.getType<LLVM::LLVMPointerType>(), kernel.getLoc());
-  kernel.setFunctionType(LLVM::LLVMFunctionType::get(
-      kernel.getFunctionType().getReturnType(),
-      llvm::to_vector(kernel.front().getArgumentTypes())));
-  kernel.setAllArgAttrs(all);
-  return parameter;
+  return appendParameter(
+      kernel, b.getType<LLVM::LLVMPointerType>(),
+      {{LLVM::LLVMDialect::getByValAttrName(), TypeAttr::get(bytes)},
+       {LLVM::LLVMDialect::getAlignAttrName(),
+        b.getI64IntegerAttr(kMapAlignment)},
+       {NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr()}});
 }
 
 /// Inline PTX that clobbers memory keeps its place among all other accesses.

@@ -138,6 +138,9 @@ static DictionaryAttr importArgumentMarks(func::FuncOp entry, unsigned number) {
   for (StringRef name : kOverwritingAttrNames)
     if (Attribute mark = entry.getArgAttr(number, name))
       marks.set(name, mark);
+  for (StringRef name : {kShapeAttrName, kValueAttrName})
+    if (Attribute sizes = entry.getArgAttr(number, name))
+      marks.set(name, sizes);
   return marks.getDictionary(builder.getContext());
 }
 
@@ -170,7 +173,8 @@ OwningOpRef<func::FuncOp> Importer::import(func::FuncOp entry) {
   function->setAllArgAttrs(llvm::map_to_vector(
       llvm::seq(entry.getNumArguments()),
       [&](unsigned number) { return importArgumentMarks(entry, number); }));
-  for (StringRef name : {kPackedAttrName, kAssertionsAttrName})
+  for (StringRef name :
+       {kPackedAttrName, kAssertionsAttrName, kRequiresAttrName})
     if (Attribute kept = entry->getAttr(name))
       (*function)->setAttr(name, kept);
   builder.setInsertionPointToEnd(body);

@@ -65,6 +65,8 @@ static void moveIntoRange(ThreadBuilder &builder, LimitOp limit,
 /// Padding reads some element nearby, and drops it.
 static Values readView(ThreadBuilder &builder, ViewOp view,
                        ArrayRef<Place> places) {
+  if (followsSizes(builder, view))
+    return loadCovered(builder, view, places);
   Value buffer = view.getBuffer();
   Values values =
       builder.load(buffer, llvm::map_to_vector(places, [&](const Place &place) {

@@ -191,10 +191,18 @@ LogicalResult TileLowering::lowerStore(StoreOp store) {
   Values values, conditions;
   for (Point point : layout.getRegisterPoints(getShape(type))) {
     Value inside = isInside(start + point, getShape(matrix.getType()));
-    conditions.push_back(builder.both(isFirst, inside));
-    offsets.push_back(
-        view ? getOffset(builder, view, start + point)
-             : getSharedOffset(matrix, layout.getThreadSteps(), origin, point));
+    if (view && followsSizes(builder, view)) {
+      auto [offset, isValid] = locate(
+          builder, view, confine(start + point, getShape(matrix.getType())));
+      conditions.push_back(
+          builder.both(builder.both(isFirst, inside), isValid));
+      offsets.push_back(offset);
+    } else {
+      conditions.push_back(builder.both(isFirst, inside));
+      offsets.push_back(view ? getOffset(builder, view, start + point)
+                             : getSharedOffset(matrix, layout.getThreadSteps(),
+                                               origin, point));
+    }
     Value scalar = getScalar(lookup(store.getValue()), point);
     values.push_back(view ? scalar : prepareForSharing(scalar));
   }

@@ -1,6 +1,7 @@
 //===- AccyDialect.cpp - The accy dialect and its generated code ----------===//
 
 #include "Accy/Dialect/Accy/AccyOps.h"
+#include "Accy/Dialect/Accy/Coverage.h"
 #include "Combiner.h"
 #include "Syntax.h"
 
@@ -41,6 +42,20 @@ struct AlwaysInline : DialectInlinerInterface {
     return true;
   }
 };
+
+/// A symbol is declared once, at the top of a module's text.
+struct SymbolAliases : OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+  AliasResult getAlias(Attribute attribute, raw_ostream &os) const final {
+    auto size = dyn_cast<SizeAttr>(attribute);
+    const Symbol *symbol = size ? size.getValue().asSymbol() : nullptr;
+    if (!symbol)
+      return AliasResult::NoAlias;
+    // With a dot, it would be read as an attribute of a dialect.
+    os << (llvm::all_of(symbol->name, llvm::isAlnum) ? symbol->name : "size");
+    return AliasResult::FinalAlias;
+  }
+};
 } // namespace
 
 void AccyDialect::initialize() {
@@ -52,7 +67,7 @@ void AccyDialect::initialize() {
 #define GET_OP_LIST
 #include "Accy/Dialect/Accy/AccyOps.cpp.inc"
       >();
-  addInterfaces<AlwaysInline>();
+  addInterfaces<AlwaysInline, SymbolAliases>();
 }
 
 Operation *AccyDialect::materializeConstant(OpBuilder &builder, Attribute value,

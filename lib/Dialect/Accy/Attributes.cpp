@@ -2,6 +2,7 @@
 
 #include "Accy/Dialect/Accy/AccyOps.h"
 #include "Accy/Dialect/Accy/Schedule.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/Assertions.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/Gpu.h"
@@ -15,7 +16,7 @@ using namespace accy;
 
 namespace {
 /// What an attribute may stand on, as bits.
-enum Owner : uint8_t {
+enum Owner : uint16_t {
   kModule = 1,
   kFunction = 2,
   kKernel = 4,
@@ -23,7 +24,11 @@ enum Owner : uint8_t {
   kArgument = 16,
   kHero = 32,
   kWork = 64,
-  kResult = 128
+  kResult = 128,
+  kTensorOp = 256,
+  kTensorWork = 512,
+  kSlot = 1024,
+  kTileOp = 2048
 };
 
 struct Rule {
@@ -117,6 +122,37 @@ static std::string checkTensorMaps(Attribute value) {
   return mustBe(isArrayOf<DictionaryAttr>(value), "an array of dictionaries");
 }
 
+static std::string checkSize(Attribute value) {
+  return mustBe(readSize(value).has_value(), "a size");
+}
+
+static std::string checkSymbol(Attribute value) {
+  return mustBe(readSize(value).value_or(0).asSymbol(), "a symbol");
+}
+
+static std::string checkSizes(Attribute value) {
+  return mustBe(readSizes(value).has_value(), "an array of sizes");
+}
+
+static std::string checkSlot(Attribute value) {
+  return mustBe(readSizes(value).value_or(Sizes()).size() == 2,
+                "an offset and a size");
+}
+
+static std::string checkCoverages(Attribute value) {
+  return mustBe(readCoverages(value).has_value(), "an array of coverages");
+}
+
+static std::string checkRequirements(Attribute value) {
+  return mustBe(readRequirements(value).has_value(),
+                "an array of dictionaries, each with a size and a message");
+}
+
+static std::string checkSymbolicSignature(Attribute value) {
+  return mustBe(Signature::read(value).has_value(),
+                "a dictionary of arguments, results and requires");
+}
+
 static constexpr Rule kRules[] = {
     {kTargetAttrName, kModule, checkTarget},
     {kMathAttrName, kModule, checkMath},
@@ -143,7 +179,37 @@ static constexpr Rule kRules[] = {
     {kJoinsNextAttrName, kLaunch | kWork, checkUnit},
     {kDependentAttrName, kLaunch, checkUnit},
     {kTensorMapsAttrName, kLaunch, checkTensorMaps},
+    {kShapeAttrName, kArgument | kTensorOp, checkSizes},
+    {kStartsAttrName, kTensorOp, checkSizes},
+    {kValueAttrName, kArgument, checkSymbol},
+    {kRequiresAttrName, kFunction, checkRequirements},
+    {kSignatureAttrName, kModule, checkSymbolicSignature},
+    {kWithinAttrName, kHero, checkCoverages},
+    {kReadsAttrName, kTensorOp, checkCoverages},
+    {kCoveragesAttrName, kKernel | kWork | kTensorWork | kTileOp,
+     checkCoverages},
+    {kWhenAttrName, kLaunch | kWork, checkSize},
+    {kBlocksAttrName, kKernel | kLaunch, checkSize},
+    {kScalarsAttrName, kLaunch, checkSizes},
+    {kSlotAttrName, kSlot | kFunction, checkSlot},
+    {kMapSizesAttrName, kTileOp, checkSizes},
 };
+
+/// The extents that an attribute of coverages must have, where its op says.
+static std::optional<SmallVector<int64_t>> getCoveredExtents(Operation *op,
+                                                             StringRef name) {
+  auto count = [](Type type) {
+    auto shaped = dyn_cast<ShapedType>(type);
+    return shaped && shaped.hasStaticShape() ? shaped.getNumElements() : 0;
+  };
+  if (auto kernel = dyn_cast<gpu::GPUFuncOp>(op))
+    return llvm::map_to_vector(kernel.getArgumentTypes(), count);
+  if (isa<WorkOp>(op))
+    return llvm::map_to_vector(op->getOperandTypes(), count);
+  if (name == kCoveragesAttrName)
+    return std::nullopt;
+  return getCombinedExtents(op);
+}
 
 static LogicalResult verifyAttribute(Operation *op, unsigned owner,
                                      NamedAttribute attribute) {
@@ -162,7 +228,13 @@ static LogicalResult verifyAttribute(Operation *op, unsigned owner,
                                          "a kernel",
                                          "a launch",
                                          "a function's argument",
-                                         "a hero"};
+                                         "a hero",
+                                         "a work",
+                                         "a result",
+                                         "an op of Accy",
+                                         "a work",
+                                         "a view of the arena",
+                                         "an op on tiles"};
     return refuse() << "belongs on "
                     << kOwners[llvm::countr_zero(rule->owners)];
   }
@@ -200,7 +272,31 @@ LogicalResult AccyDialect::verifyOperationAttribute(Operation *op,
     owner = kHero;
   else if (isa<WorkOp>(op) && op->getNumResults() == 0)
     owner = kWork;
-  return verifyAttribute(op, owner, attribute);
+  else if (isa<WorkOp>(op))
+    owner = kTensorWork;
+  else if (op->getName().getStringRef() == "memref.view")
+    owner = kSlot;
+  else if (op->getName().getDialectNamespace() == "accy_tile")
+    owner = kTileOp;
+  if (op->getDialect() == this && !isa<WorkOp>(op))
+    owner |= kTensorOp;
+  if (failed(verifyAttribute(op, owner, attribute)))
+    return failure();
+
+  StringRef name = attribute.getName();
+  if (name != kWithinAttrName && name != kCoveragesAttrName)
+    return success();
+  // Attributes are verified before their op.
+  if (failed(op->getName().verifyInvariants(op)))
+    return failure();
+  auto extents = llvm::map_to_vector(
+      readCoverages(attribute.getValue()).value_or(Coverages()),
+      std::mem_fn(&Coverage::getExtent));
+  std::optional<SmallVector<int64_t>> wanted = getCoveredExtents(op, name);
+  if (wanted && extents != *wanted)
+    return emitError(op->getLoc(), "'")
+           << name << "' must have the extents [" << *wanted << "]";
+  return success();
 }
 
 LogicalResult AccyDialect::verifyRegionArgAttribute(Operation *op,

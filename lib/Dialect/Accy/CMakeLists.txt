@@ -5,6 +5,7 @@ accy_add_mlir_library(AccyDialect
   Combiner.cpp
   Constraints.cpp
   ControlOps.cpp
+  Coverage.cpp
   ExpandAttention.cpp
   IndexingOps.cpp
   OrderOps.cpp
@@ -13,6 +14,9 @@ accy_add_mlir_library(AccyDialect
   ScalarConvert.cpp
   Schedule.cpp
   ShapeOps.cpp
+  Size.cpp
+  SizeSyntax.cpp
+  Symbolic.cpp
   Syntax.cpp
   TensorBuilder.cpp
   Types.cpp

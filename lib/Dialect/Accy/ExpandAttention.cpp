@@ -1,7 +1,9 @@
 //===- ExpandAttention.cpp - Attention as plain ops -----------------------===//
 
 #include "Accy/Dialect/Accy/AttentionView.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Accy/TensorBuilder.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
@@ -27,6 +29,16 @@ private:
     Value output, maximum, sum;
   };
   Sums attend();
+  /// Lets the op that gives `sums` combine only the keys that take part.
+  Value overKeys(Value sums) {
+    setCoverages(sums.getDefiningOp(), kWithinAttrName, getWithin(view.op)[0]);
+    return sums;
+  }
+  Value overQueries(Value sums) {
+    setCoverages(sums.getDefiningOp(), kWithinAttrName,
+                 {view.group, getWithin(view.op)[1]});
+    return sums;
+  }
   Value multiply(Value left, ArrayRef<int64_t> leftDims, Value right,
                  ArrayRef<int64_t> rightDims);
   /// A row's value for each element of `like`.
@@ -57,11 +69,12 @@ Expander::Sums Expander::attend() {
   llvm::append_range(arguments, view.getSides());
   SmallVector<Value> yielded = b.combine(view.op->getRegion(0), {}, arguments);
   Value scores = yielded[0];
-  Value maximum = b.reduce<MaxOp>(scores, b.real(-FLT_MAX), 3);
+  Value maximum = overKeys(b.reduce<MaxOp>(scores, b.real(-FLT_MAX), 3));
   Value weights = b.make<ExpOp>(b.make<SubOp>(scores, spread(maximum, scores)));
-  Value sum = b.reduce<AddOp>(weights, b.real(0), 3);
-  return {multiply(applyFactor(weights, yielded), 3, view.getValues(), 1),
-          maximum, sum};
+  Value sum = overKeys(b.reduce<AddOp>(weights, b.real(0), 3));
+  return {
+      overKeys(multiply(applyFactor(weights, yielded), 3, view.getValues(), 1)),
+      maximum, sum};
 }
 
 SmallVector<Value> Expander::expand(AttentionOp op) {
@@ -107,10 +120,10 @@ SmallVector<Value> Expander::expand(AttentionGradOp op) {
   Value scoresGrad = b.make<MulOp>(
       weights, b.make<SubOp>(weightsGrad, spread(op.getDelta(), products)));
   Value productsGrad = applyRegion(scoresGrad)[1];
-  return {multiply(productsGrad, 3, op.getKeys(), 1),
-          multiply(productsGrad, {1, 2}, op.getQueries(), {1, 2}),
-          multiply(applyFactor(weights, yielded), {1, 2}, op.getOutputGrad(),
-                   {1, 2}),
+  return {overKeys(multiply(productsGrad, 3, op.getKeys(), 1)),
+          overQueries(multiply(productsGrad, {1, 2}, op.getQueries(), {1, 2})),
+          overQueries(multiply(applyFactor(weights, yielded), {1, 2},
+                               op.getOutputGrad(), {1, 2})),
           scoresGrad};
 }
 

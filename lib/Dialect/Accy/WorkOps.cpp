@@ -72,7 +72,8 @@ LogicalResult WorkOp::verifyRegions() {
     return failure();
   for (Operation &op : body)
     if (op.getDialect() != (*this)->getDialect() ||
-        isa<WorkOp, StorageOp, PointerOp, OptimizationBarrierOp>(op))
+        isa<WorkOp, StorageOp, PointerOp, OptimizationBarrierOp>(op) ||
+        !llvm::all_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
       return op.emitOpError("is in a work, which holds only Accy's tensor ops");
   return success();
 }

@@ -8,6 +8,7 @@
 #include "WalkTracer.h"
 #include "WorkChecker.h"
 
+#include "Accy/Analysis/Demand.h"
 #include "Accy/Builders/TileLoops.h"
 
 using namespace mlir;
@@ -183,9 +184,29 @@ AttentionShape::AttentionShape(Operation *op, Goal goal)
     heads = view.group;
   else if (view.queries <= kMostPackedQueries)
     heads = view.group * countRepeats(view);
-  takesLogSumExp = view.isGradient() && !mayFillWholeRow(view);
+  takesLogSumExp =
+      view.isGradient() && !hasWithin(op) && !mayFillWholeRow(view);
   rows = heads * view.queries;
   batch = view.batch * view.group / heads;
+
+  Coverages within = getWithin(op);
+  std::optional<Coverage> needed;
+  for (Value result : op->getResults()) {
+    if (result.use_empty())
+      continue;
+    // The batch and the held positions lead all results but the parts'.
+    int64_t width = getSizes(result).size() == 3 + isa<AttentionPartsOp>(op) &&
+                            !view.isGradient()
+                        ? 1
+                        : getSizes(result).back();
+    Coverage own = getDemand(result).project(width, batch * countHeld());
+    needed = needed.value_or(own).unite(own);
+  }
+  Coverages axes =
+      needed.value_or(batch * countHeld()).split({batch, countHeld()});
+  batches = axes[0];
+  held = {countHeld(), axes[1].getEnd()};
+  streamed = holdsKeys() ? Coverage::join({heads, within[1]}) : within[0];
 }
 
 int64_t AttentionShape::countParts(const Schedule &schedule) const {

@@ -12,6 +12,7 @@
 #include "DotTypes.h"
 
 #include "Accy/Dialect/Accy/AttentionView.h"
+#include "Accy/Dialect/Accy/Coverage.h"
 
 namespace accy {
 
@@ -45,6 +46,10 @@ struct AttentionShape final : WorkShape {
     return batch * llvm::divideCeilSigned(countHeld(), schedule.tileM) *
            countParts(schedule);
   }
+  Size countCoveredTiles(const Schedule &schedule) const {
+    return batches.count() * held.count().ceilDiv(schedule.tileM) *
+           countParts(schedule);
+  }
   /// Whether the held tiles pass through the ring into registers, so that the
   /// producer can load the next ones early.
   bool holdsThroughRing(const Schedule &schedule) const;
@@ -62,6 +67,10 @@ struct AttentionShape final : WorkShape {
   /// The kernel's batch, and the rows of each. These are the queries of one
   /// head, or of all that share their keys.
   int64_t batch, rows;
+  /// What a call needs of the batch, and of the held positions up to the last.
+  Coverage batches, held;
+  /// The streamed positions that take part.
+  Coverage streamed;
   /// Whether a gradient may add each row's maximum and the log of its sum.
   bool takesLogSumExp = false;
 
@@ -69,6 +78,9 @@ struct AttentionShape final : WorkShape {
   Candidates listCandidates(WorkOp work, Target target) const override;
   bool fillsRegisters() const override { return true; }
   void explain(DecisionLog &log) const override;
+  Steering getSteering(const Schedule &) const override {
+    return {held.count(), {32, 512}};
+  }
   void split(Splitter &splitter) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;
@@ -109,6 +121,11 @@ std::string findRefusal(const FoundAttention &found, Target target,
                         bool mayRound);
 void raiseAttention(mlir::Block &block, Target target, bool mayRound,
                     DecisionLog *log);
+
+// Within.cpp
+/// The keys and the queries that take part in the match's sums. Nothing if a
+/// call cuts any other of its sums short.
+std::optional<Coverages> findWithin(const FoundAttention &found);
 
 // Separate.cpp
 /// Leaves one op for each kernel that a gradient needs.

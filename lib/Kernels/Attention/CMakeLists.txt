@@ -16,4 +16,5 @@ target_sources(AccyKernels PRIVATE
   Spans.cpp
   Split.cpp
   Visibility.cpp
+  Within.cpp
 )

@@ -9,6 +9,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Attention.h"
 
 #include "Masks.h"
@@ -268,6 +269,6 @@ void RangeAdder::run(Operation *op) {
 void accy::addRanges(Block &block, Target target, DecisionLog &log) {
   RangeAdder adder(target, log);
   for (Operation &op : block)
-    if (AttentionView::isAttention(&op))
+    if (AttentionView::isAttention(&op) && !hasWithin(&op))
       adder.run(&op);
 }

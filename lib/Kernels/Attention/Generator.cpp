@@ -44,7 +44,8 @@ void accy::forEachHeldTile(Kernel &kernel, const AttentionShape &shape,
   if (!kernel.schedule.persistent)
     return body(builder.getBlock());
   builder.createLoop(
-      builder.getBlock(), shape.countTiles(kernel.schedule), {},
+      builder.getBlock(),
+      builder.getSize(shape.countCoveredTiles(kernel.schedule)), {},
       [&](const Index &number, ValueRange) {
         body(number);
         return Values();
@@ -59,27 +60,36 @@ void accy::forEachHeldTile(Kernel &kernel, const AttentionShape &shape,
 void AttentionGenerator::findHeldTile(const Index &number) {
   const Schedule &schedule = kernel.schedule;
   IndexSpace &space = builder.space;
-  int64_t count = divideCeilSigned(bounds.row, schedule.tileM), section = 1;
-  int64_t headBytes = bounds.column * (view.depth + view.valueDepth) *
+  Size count = shape.held.count().ceilDiv(schedule.tileM),
+       batches = shape.batches.count();
+  int64_t section = 1;
+  int64_t headBytes = shape.streamed.countTypical() *
+                      (view.depth + view.valueDepth) *
                       getElementBytes(view.getElementType()) /
                       std::max<int64_t>(shape.batch / view.batch, 1);
   if (schedule.persistent)
-    for (section = std::clamp<int64_t>(
-             kSectionBytes / std::max<int64_t>(headBytes, 1), 1, shape.batch);
-         shape.batch % section != 0;)
+    for (section = std::clamp<int64_t>(kSectionBytes /
+                                           std::max<int64_t>(headBytes, 1),
+                                       1, batches.getDivisor());
+         batches.getDivisor() % section != 0;)
       --section;
-  int64_t sections = shape.batch / section;
-  Indices block = space.delinearize(
+  Size sections = batches.floorDiv(section);
+  Indices block = builder.delinearize(
       number, {sections, count, section, shape.countParts(schedule)});
-  batch = block[0] * section + block[2];
+  batch = builder.expand(shape.batches, block[0] * section + block[2]);
   part = block[3];
-  Index tile = shape.holdsKeys() ? block[1] : Index(count - 1) - block[1];
-  if (schedule.persistent && sections > 1) {
+  auto reverse = [&](const Index &tile) {
+    Index other = builder.getSize(count - 1) - tile;
+    return count.isConstant() ? other : builder.max(other, 0);
+  };
+  Index tile = shape.holdsKeys() ? block[1] : reverse(block[1]);
+  if (schedule.persistent && sections != 1) {
     // The last section ends with its shortest tiles.
-    Value isReversed = builder.isLess(0, space.mod(block[0] + sections + 1, 2));
-    tile = builder.analyze(
-        builder.select(isReversed, builder.materialize(Index(count - 1) - tile),
-                       builder.materialize(tile)));
+    Value isReversed = builder.isLess(
+        0, space.mod(block[0] + builder.getSize(sections) + 1, 2));
+    tile = builder.analyze(builder.select(isReversed,
+                                          builder.materialize(reverse(tile)),
+                                          builder.materialize(tile)));
   }
   firstHeld = tile * schedule.tileM;
 }
@@ -118,7 +128,9 @@ void AttentionGenerator::findTiles() {
   }
   if (visited.wholeBegin != visited.wholeEnd) {
     wholeBegin = visited.wholeBegin;
-    wholeEnd = builder.min(visited.wholeEnd, bounds.column / width);
+    wholeEnd =
+        builder.min(visited.wholeEnd,
+                    builder.getSize(shape.streamed.getEnd().floorDiv(width)));
   }
   // The first loop's ring starts before the held tiles arrive, and needs these.
   for (const Index &tile : {begin, end, wholeBegin, wholeEnd})
@@ -139,7 +151,8 @@ HeldOperand AttentionGenerator::hold(Value tensor) {
       tiles.getOperand(scorer, true, {bounds.row, depth},
                        [&](const Index &place, const Index &k) {
                          return locate(tensor, shape.holdsKeys(), place, k);
-                       });
+                       },
+                       {shape.held, {}});
   int64_t padded = padDepth(depth, getArch(kernel.schedule));
   if (shape.holdsThroughRing(kernel.schedule))
     return {nullptr,
@@ -169,12 +182,15 @@ AttentionGenerator::Streamed AttentionGenerator::stream(Value tensor,
                                                         bool contractsDepth) {
   int64_t depth = getSizes(tensor).back();
   int along = contractsDepth ? 1 : 0;
+  tile::Axes axes;
+  axes[along] = {bounds.column, shape.streamed.getEnd()};
   Value matrix = tiles.getOperand(
       scorer, false, Point::along(along, bounds.column, depth),
       [&](const Index &row, const Index &column) {
         return contractsDepth ? locate(tensor, !shape.holdsKeys(), column, row)
                               : locate(tensor, !shape.holdsKeys(), row, column);
-      });
+      },
+      axes);
   // What lies past a cache's length may be NaN, which a weight of 0 would keep.
   // A limit costs warpgroups their TMA, so they have it only for such lengths.
   bool isLimited = !shape.holdsKeys() && visibility->hasLimits() &&
@@ -319,6 +335,11 @@ Values AttentionGenerator::mapScores(
         });
         for (Value condition : llvm::make_first_range(visibility->decided))
           elements.bindEverywhere(condition, Value());
+        if (trip.isEdge && !shape.streamed.isWhole())
+          for (Value &value : computed)
+            value =
+                builder.select(builder.isCovered(shape.streamed, place.column),
+                               value, getConstant(padding));
         return computed;
       });
 }
@@ -327,13 +348,13 @@ void AttentionGenerator::storeHeld(Value result, int64_t width, Value tile) {
   if (result.use_empty())
     return;
   int64_t perPart = countElements(result) / shape.countParts(kernel.schedule);
-  tiles.storeResult(
-      {bounds.row, width},
-      [&](const Index &place, const Index &column) -> Element {
-        return {result,
-                part * perPart + (batch * bounds.row + place) * width + column};
-      },
-      {firstHeld, 0}, tile);
+  tiles.storeResult({bounds.row, width},
+                    [&](const Index &place, const Index &column) -> Element {
+                      return {result, part * perPart +
+                                          (batch * bounds.row + place) * width +
+                                          column};
+                    },
+                    {firstHeld, 0}, tile, {shape.held, {}});
 }
 
 Value AttentionGenerator::getConstant(double value) {

@@ -11,6 +11,7 @@
 #include "Spans.h"
 
 #include "Accy/Builders/TileLoops.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 
 #include "mlir/Analysis/TopologicalSortUtils.h"
@@ -150,6 +151,7 @@ private:
   OpBuilder builder;
   TensorBuilder b;
   Value queries, keys;
+  Coverages within = findWithin(found).value_or(Coverages());
   bool hasFailed = false;
   llvm::MapVector<Value, Value> replacements;
 };
@@ -307,6 +309,7 @@ AttentionOp Raiser::buildForward(Value values, const Factor &factor,
       AttentionOp::create(builder, found.last.getLoc(), queries, keys, values,
                           body.sides, choosePrecision(found), zeroes);
   op.getBody().takeBody(body.region);
+  setCoverages(op, kWithinAttrName, within[0]);
   if (Attribute former = found.last->getAttr(kFormerWorkAttrName))
     op->setAttr(kFormerWorkAttrName, former);
   return op;
@@ -383,6 +386,7 @@ void Raiser::buildGradient(AttentionOp forward) {
                                     delta, body.sides, forward.getPrecision());
   op.getBody().takeBody(body.region);
 
+  setCoverages(op, kWithinAttrName, within);
   int64_t depth = frame.product.depth;
   if (gradient.ofQueries)
     replace(gradient.ofQueries->result, ofQueries(depth), op.getQueriesGrad());
@@ -460,6 +464,8 @@ std::string accy::findRefusal(const FoundAttention &found, Target target,
                               bool mayRound) {
   if (!found.refusal.empty())
     return found.refusal.str();
+  if (!findWithin(found))
+    return "it sums over a dynamic size other than its keys and queries";
   Type type = chooseType(found, mayRound);
   if (!type)
     return "its products are not of f32 or of narrower floats";

@@ -262,9 +262,9 @@ Estimator::Estimator(const AttentionShape &shape, const Visibility &visibility,
     : shape(shape), widths(widths), schedule(tiling.schedule),
       block(tiling.block) {
   block.isPersistent = schedule.persistent;
-  int64_t tiles = divideCeilSigned(shape.countHeld(), schedule.tileM),
+  int64_t tiles = divideCeilSigned(shape.held.countTypical(), schedule.tileM),
           samples = std::min(tiles, kSampledTiles);
-  blocks = shape.batch * tiles;
+  blocks = shape.batches.countTypical() * tiles;
   for (int64_t sample = 0; sample < samples; ++sample) {
     int64_t tile = sample * (tiles - 1) / std::max<int64_t>(samples - 1, 1);
     int64_t trips = divideCeilSigned(
@@ -289,17 +289,17 @@ double Estimator::estimate(int64_t parts) const {
     computing *= meanTrips >= kLeastOverlappedTrips * parts ? kOverlapGain
                                                             : 1 / kOverlapGain;
   // The keys of a few rows are read once, and so not from L2.
-  double reading =
-      static_cast<double>(shape.batch * mostTrips * block.copiedBytes) /
-      gpu.memoryBytesPerSecond;
+  double reading = static_cast<double>(shape.batches.countTypical() *
+                                       mostTrips * block.copiedBytes) /
+                   gpu.memoryBytesPerSecond;
   double seconds =
       shape.rows > kMostPackedQueries
           ? computing
           : std::max(computing, reading) + 0.25 * std::min(computing, reading);
   if (parts == 1 || !isa<AttentionOp>(shape.view.op))
     return seconds;
-  auto partBytes =
-      static_cast<double>(4 * shape.batch * shape.rows * widths.sums);
+  auto partBytes = static_cast<double>(4 * shape.batches.countTypical() *
+                                       shape.held.countTypical() * widths.sums);
   return seconds + kLaunchSeconds +
          2 * static_cast<double>(parts) * partBytes / gpu.memoryBytesPerSecond;
 }
@@ -308,18 +308,21 @@ Candidates AttentionShape::listCandidates(WorkOp, Target target) const {
   IndexSpace space;
   Visibility visibility(*this, target.fastMath, space,
                         space.addPosition(batch));
+  // Every variant would have the parts, whose sums grow with the queries.
+  bool staysShort = held.count().getBound() <= 4 * held.countTypical() ||
+                    countHeld() <= kMostPackedQueries;
   Candidates candidates;
   auto addTilings = [&](const Arch &arch, RowSplit split) {
     Widths widths(*this, target, arch, split);
-    for (Tiling &tiling :
-         listTilings(goal, widths, split, countStreamed(), target.gpu)) {
+    for (Tiling &tiling : listTilings(goal, widths, split,
+                                      streamed.countTypical(), target.gpu)) {
       Schedule &schedule = tiling.schedule;
       if (schedule.warpgroups && schedule.residentA &&
           !holdsThroughRing(schedule))
         continue;
       // Tiles whose lengths are data could not be dealt out evenly beforehand.
       if (holdsThroughRing(schedule) && !visibility.readsData() &&
-          countTiles(schedule) > target.gpu.multiprocessors)
+          countCoveredTiles(schedule).getTypical() > target.gpu.multiprocessors)
         schedule.persistent = target.gpu.multiprocessors;
       Estimator estimator(*this, visibility, widths, tiling);
       Candidate whole{tiling.schedule,
@@ -327,7 +330,7 @@ Candidates AttentionShape::listCandidates(WorkOp, Target target) const {
       candidates.push_back(whole);
       Candidate best = whole;
       int64_t mostParts =
-          isa<AttentionOp>(view.op)
+          isa<AttentionOp>(view.op) && staysShort
               ? estimator.mostTrips * tiling.schedule.tileN / kLeastKeysOfPart
               : 1;
       for (int64_t parts = 2; parts <= std::min<int64_t>(mostParts, 256);
@@ -344,11 +347,11 @@ Candidates AttentionShape::listCandidates(WorkOp, Target target) const {
   };
   auto addAll = [&](const Arch &arch) {
     for (RowSplit split : arch.getRowSplits(1))
-      if (candidates.empty() || split.getRows() < 2 * countHeld())
+      if (candidates.empty() || split.getRows() < 2 * held.countTypical())
         addTilings(arch, split);
   };
   const Arch &best = getBestArch(view.getElementType(), target.gpu);
-  if (countHeld() > kMostRowsOfWarps || &best == &getBaseArch())
+  if (held.countTypical() > kMostRowsOfWarps || &best == &getBaseArch())
     addAll(best);
   if (candidates.empty())
     addAll(getBaseArch());
@@ -421,9 +424,7 @@ void AttentionShape::describe(KernelDescription &description) const {
                        {"keys", view.keys},
                        {"depth", view.depth},
                        {"value_depth", view.valueDepth}};
-  description.blocks = countTiles(schedule);
-  if (schedule.persistent)
-    description.blocks = std::min(description.blocks, kMaxGridX);
+  setBlocks(description, countCoveredTiles(schedule));
   bool hasTwoProducts = goal != Goal::Output && goal != Goal::ValuesGrad;
   int64_t multiplied =
       view.depth + view.valueDepth +

@@ -4,7 +4,9 @@
 
 #include "Splitter.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Accy/TensorBuilder.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include <cfloat>
 
@@ -48,6 +50,7 @@ void AttentionShape::split(Splitter &splitter) const {
   auto parts = AttentionPartsOp::create(
       builder, op.getQueries(), op.getKeys(), op.getValues(), op.getSides(),
       op.getPrecision(), splitter.schedule.splits);
+  setCoverages(parts, kWithinAttrName, streamed);
   parts.getBody().takeBody(op.getBody());
   ValueRange stored =
       splitter.launchBulk(WorkKind::Attention, parts.getResults()).getResults();

@@ -1,6 +1,7 @@
 //===- Visibility.cpp - The range that a block has to stream --------------===//
 
 #include "Visibility.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 
 #include "Kernel.h"
 
@@ -66,6 +67,9 @@ Visibility::Visibility(const AttentionShape &shape, bool fastMath,
   }
   if (!needsSlacks)
     slacks.clear();
+  else if (!getWithin(shape.view.op)[0].isWhole())
+    for (const Sum &first : llvm::drop_begin(ofKeys.firsts))
+      slacksToEnd.push_back(Sum{-1} - first);
 }
 
 bool Visibility::readsData() const {
@@ -83,7 +87,7 @@ static std::pair<Index, Index> getBounds(IndexSpace &space, const Index &index,
 }
 
 int64_t Visibility::estimate(int64_t first, int64_t count) const {
-  int64_t begin = 0, end = shape.countStreamed();
+  int64_t begin = 0, end = shape.streamed.getEnd().getTypical();
   count = std::min(count, shape.countHeld() - first);
   auto getRange = [&](const Sum &limit) {
     auto [low, high] = getBounds(space, limit.affine, held, first, count);
@@ -156,15 +160,30 @@ Visibility::Range Visibility::emit(Kernel &kernel, const Index &first,
     range.end = builder.min(range.end, clamp(high));
     range.wholeEnd = builder.min(range.wholeEnd, clamp(low));
   }
+  auto getLeast = [&](const Sum &slack) {
+    return shape.holdsKeys() ? emitBounds(kernel, slack, row, shape.rows, 0,
+                                          shape.rows, needsAll)
+                                   .first
+                             : getBounds(slack).first;
+  };
   for (const Sum &slack : slacks) {
-    Index least = shape.holdsKeys() ? emitBounds(kernel, slack, row, shape.rows,
-                                                 0, shape.rows, needsAll)
-                                          .first
-                                    : getBounds(slack).first;
+    Index least = getLeast(slack);
+    needsAll = builder.max(needsAll, least * -1);
+  }
+  for (const Sum &slack : slacksToEnd) {
+    Index least =
+        getLeast(slack) + builder.getSize(getWithin(shape.view.op)[0].count());
     needsAll = builder.max(needsAll, least * -1);
   }
   Index widened = builder.min(needsAll, 1) * extent;
-  return {builder.min(range.begin, Index(extent) - widened),
-          builder.max(range.end, widened), range.wholeBegin,
-          builder.min(range.wholeEnd, Index(extent) - widened)};
+  range = {builder.min(range.begin, Index(extent) - widened),
+           builder.max(range.end, widened), range.wholeBegin,
+           builder.min(range.wholeEnd, Index(extent) - widened)};
+  if (shape.streamed.isWhole())
+    return range;
+  Index end = builder.getSize(shape.streamed.getEnd());
+  range.end = builder.min(range.end, end);
+  range.wholeEnd =
+      shape.streamed.isPrefix() ? builder.min(range.wholeEnd, end) : 0;
+  return range;
 }

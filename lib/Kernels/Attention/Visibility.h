@@ -50,6 +50,8 @@ private:
   /// A row sees some key if none of these is negative. Where one may not, a
   /// finite fill gives every key a weight.
   llvm::SmallVector<Sum> slacks;
+  /// Those that are yet to have the number of keys of a call added.
+  llvm::SmallVector<Sum> slacksToEnd;
 };
 
 } // namespace accy

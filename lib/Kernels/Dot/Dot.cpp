@@ -25,6 +25,37 @@ int64_t DotShape::countTiles(const Schedule &schedule) const {
          llvm::divideCeilSigned(product.columns, schedule.tileN);
 }
 
+Product::Covered DotShape::cover() const {
+  Product::Covered covered = product.covered;
+  if (twin)
+    covered = {covered.batch.unite(twin->covered.batch),
+               covered.rows.unite(twin->covered.rows),
+               covered.columns.unite(twin->covered.columns), covered.depth};
+  if (groups)
+    covered = {countBatch(), covered.rows, covered.columns, countDepth()};
+  if (halves)
+    covered.columns = product.columns;
+  if (!norm.empty())
+    covered.rows = product.rows;
+  return covered;
+}
+
+Size DotShape::countCoveredTiles(const Schedule &schedule) const {
+  Product::Covered covered = cover();
+  return covered.batch.count() * covered.rows.count().ceilDiv(schedule.tileM) *
+         covered.columns.count().ceilDiv(schedule.tileN);
+}
+
+Steering DotShape::getSteering(const Schedule &schedule) const {
+  // The scratch outputs are for one schedule.
+  if (schedule.splits)
+    return {};
+  auto [batch, rows, columns, depth] = cover();
+  return {(rows.isWhole() ? columns : rows).count(),
+          {16, 128, 1024},
+          /*wantsAlignment=*/true};
+}
+
 Element DotShape::getOperand(IndexSpace &space, const Product &of, bool isLeft,
                              Index batch, const Index &free, Index k) const {
   if (groups) {

@@ -60,7 +60,11 @@ struct DotShape final : WorkShape {
   /// The same of the transposed products, if `swap` is set. Twins then share
   /// their right operand.
   DotShape orient(bool swap) const;
+  /// What a call needs of the kernel's batch, rows, columns and depth.
+  Product::Covered cover() const;
+  /// At the bounds, and for one call.
   int64_t countTiles(const Schedule &schedule) const;
+  Size countCoveredTiles(const Schedule &schedule) const;
   /// An element of the product's operand, or of the twin's. Groups lie one
   /// after another along K.
   Element getOperand(IndexSpace &space, const Product &of, bool isLeft,
@@ -89,6 +93,7 @@ struct DotShape final : WorkShape {
   bool needsSplitting(const Schedule &schedule) const override {
     return schedule.splits > 0 && scratch.empty();
   }
+  Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;

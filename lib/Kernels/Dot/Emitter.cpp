@@ -26,6 +26,7 @@ public:
   void run();
 
 private:
+  Indices findTile();
   Value getOperand(const Product &of, bool isLeft);
   Values multiply(const Index &first, int64_t depth, ValueRange sums);
   std::pair<Index, Index> limitDepth();
@@ -38,6 +39,7 @@ private:
   ThreadBuilder &builder;
   const DotShape &shape;
   const Product &product;
+  Product::Covered covered;
   TileEmitter tiles;
   Multiplier multiplier;
   Feeding feeding;
@@ -55,7 +57,7 @@ private:
 DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
                            const Index &block)
     : kernel(kernel), builder(kernel.builder), shape(shape),
-      product(shape.product), tiles(kernel),
+      product(shape.product), covered(shape.cover()), tiles(kernel),
       multiplier(kernel, product,
                  {kernel.schedule.tileM,
                   shape.halves ? shape.halves->getPieceColumns(kernel.schedule)
@@ -63,22 +65,17 @@ DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
                  kernel.schedule.warpsN),
       feeding(shape, multiplier.types, kernel.schedule) {
   const Schedule &schedule = kernel.schedule;
-  int64_t tileRows = llvm::divideCeilSigned(product.rows, schedule.tileM);
-  int64_t tileColumns = llvm::divideCeilSigned(product.columns, schedule.tileN);
-  int64_t patch = std::min(tileRows, kPatchRows + kPatchRows / 2);
-  while (tileRows % patch != 0)
-    --patch;
   number = block;
   // Blocks of one part run together, since they share operands.
   if (!shape.scratch.empty()) {
-    number = builder.space.mod(block, shape.countTiles(schedule));
-    part = builder.space.floorDiv(block, shape.countTiles(schedule));
+    Indices parts = builder.delinearize(
+        block, {schedule.splits, shape.countCoveredTiles(schedule)});
+    part = parts[0];
+    number = parts[1];
   }
-  Indices place = builder.space.delinearize(
-      number, {shape.countBatch(), tileRows / patch, tileColumns, patch});
-  batch = place[0];
-  origin = {(place[1] * patch + place[3]) * schedule.tileM,
-            place[2] * schedule.tileN};
+  Indices place = findTile();
+  batch = builder.expand(covered.batch, place[0]);
+  origin = {place[1] * schedule.tileM, place[2] * schedule.tileN};
   columns = {origin.column};
   if (shape.halves) {
     columns.clear();
@@ -99,16 +96,53 @@ DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
         turnWarpsAlongK(multiplier.layouts, schedule.tileK / deep);
 }
 
+/// The tile's batch, row and column.
+Indices DotGenerator::findTile() {
+  Size batches = covered.batch.count(),
+       down = covered.rows.count().ceilDiv(kernel.schedule.tileM),
+       along = covered.columns.count().ceilDiv(kernel.schedule.tileN);
+  int64_t patch = std::min(down.getBound(), kPatchRows + kPatchRows / 2);
+  if (down.isConstant()) {
+    while (down.getConstant() % patch != 0)
+      --patch;
+    Indices place = builder.delinearize(
+        number, {batches, down.floorDiv(patch), along, patch});
+    return {place[0], place[1] * patch + place[3], place[2]};
+  }
+  if (patch == down.getBound() || along.getBound() <= kPatchRows) {
+    bool isShort = patch == down.getBound();
+    Indices place = builder.delinearize(
+        number, {batches, isShort ? along : down, isShort ? down : along});
+    return {place[0], place[isShort ? 2 : 1], place[isShort ? 1 : 2]};
+  }
+  // The last patch has what rows are left.
+  Indices outer = builder.delinearize(number, {batches, down * along});
+  Indices inner = builder.delinearize(
+      outer[1], {down.ceilDiv(kPatchRows), along * kPatchRows});
+  Index first = inner[0] * kPatchRows;
+  Index height =
+      builder.max(builder.min(builder.getSize(down) - first, kPatchRows), 1);
+  Index row =
+      first + builder.analyze(builder.share<arith::RemUIOp>(
+                  builder.materialize(inner[1]), builder.materialize(height)));
+  return {outer[0], builder.confineBelow(row, down),
+          builder.confineBelow(builder.divide(inner[1], height), along)};
+}
+
 Value DotGenerator::getOperand(const Product &of, bool isLeft) {
+  tile::Axes axes{covered.rows, covered.depth};
+  if (!isLeft)
+    axes = {covered.depth, covered.columns};
   int contracted = isLeft ? 1 : 0;
-  return tiles.getOperand(multiplier, isLeft,
-                          Point::along(contracted, shape.countDepth(),
-                                       isLeft ? product.rows : product.columns),
-                          [&](const Index &row, const Index &column) {
-                            return shape.getOperand(
-                                builder.space, of, isLeft, batch,
+  return tiles.getOperand(
+      multiplier, isLeft,
+      Point::along(contracted, shape.countDepth(),
+                   isLeft ? product.rows : product.columns),
+      [&](const Index &row, const Index &column) {
+        return shape.getOperand(builder.space, of, isLeft, batch,
                                 isLeft ? row : column, isLeft ? column : row);
-                          });
+      },
+      axes);
 }
 
 Values DotGenerator::multiply(const Index &first, int64_t depth,
@@ -142,7 +176,8 @@ Value DotGenerator::addGroup(const Index &group, Value total) {
                         tiles.getZeros(multiplier))[0]);
   return tiles.map(
       total.getType(), origin, {product.rows, product.columns},
-      {partial, total}, {}, [&](const Place &place, ValueRange both) -> Values {
+      {partial, total}, {}, [&](const Place &dense, ValueRange both) -> Values {
+        Place place = tiles.expand({covered.rows, covered.columns}, dense);
         tiles.bindSum(multiplier, both[0]);
         Element term = groups.getTerm(
             builder.space,
@@ -184,7 +219,8 @@ Values DotGenerator::combineHalves(const Index &pair, ValueRange sums) {
       getScalarType(halves.ops.back()->getResultTypes()[0]));
   return tiles.map(
       {type, type}, {origin.row, pair}, {product.rows, product.columns / 2},
-      sums, {}, [&](const Place &place, ValueRange both) {
+      sums, {}, [&](const Place &dense, ValueRange both) {
+        Place place = tiles.expand({covered.rows, {}}, dense);
         Value dot = product.op->getResult(0);
         auto rounded = llvm::map_to_vector(both, [&](Value sum) {
           return buildScalarConvert(builder, dot.getLoc(), sum, sum.getType(),
@@ -208,7 +244,7 @@ void DotGenerator::store(const Index &column, const Values &results) {
       [&](const Index &atRow, const Index &atColumn) {
         return shape.getResults(builder.space, batch, atRow, atColumn);
       },
-      {origin.row, column}, results);
+      {origin.row, column}, results, {covered.rows, covered.columns});
 }
 
 void DotGenerator::run() {
@@ -220,9 +256,9 @@ void DotGenerator::run() {
     (shape.isSwapped ? lefts : rights)
         .push_back(getOperand(*shape.twin, shape.isSwapped));
 
-  int64_t trips = llvm::divideCeilSigned(
-      product.depth, schedule.tileK * std::max<int64_t>(schedule.splits, 1));
-  Index firstTrip, endTrip = trips;
+  Size trips = product.covered.depth.count().ceilDiv(
+      schedule.tileK * std::max<int64_t>(schedule.splits, 1));
+  Index firstTrip, endTrip = builder.getSize(trips);
   if (shape.hasRange)
     std::tie(firstTrip, endTrip) = limitDepth();
   int64_t deep = countDeepWarps(multiplier.types, schedule);
@@ -244,8 +280,9 @@ void DotGenerator::run() {
     loop = builder.createLoop(
         firstTrip, endTrip, Values(shape.twin ? 2 : columns.size(), zeros),
         [&](const Index &trip, ValueRange sums) {
-          Values next = multiply((part * trips + trip) * schedule.tileK,
-                                 schedule.tileK, sums);
+          Values next =
+              multiply((builder.multiply(part, trips) + trip) * schedule.tileK,
+                       schedule.tileK, sums);
           // The next trip widens into the registers that these products read.
           return schedule.swap ? awaitAll(next) : next;
         });
@@ -282,6 +319,7 @@ void DotShape::emit(Kernel &kernel) const {
     DotGenerator(kernel, *this, number).run();
     return Values();
   };
-  kernel.builder.createLoop(block, countTiles(schedule), {}, body,
-                            kernel.builder.getBlockCount());
+  kernel.builder.createLoop(block,
+                            kernel.builder.getSize(countCoveredTiles(schedule)),
+                            {}, body, kernel.builder.getBlockCount());
 }

@@ -6,6 +6,7 @@
 #include "DotTypes.h"
 #include "Norms.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -52,7 +53,8 @@ bool accy::areTwins(DotGeneralOp first, DotGeneralOp second) {
   return first != second && first.getLhs() == second.getLhs() &&
          first.getRhs().getType() == second.getRhs().getType() &&
          first.getType() == second.getType() &&
-         first.getProperties() == second.getProperties();
+         first.getProperties() == second.getProperties() &&
+         getWithin(first) == getWithin(second);
 }
 
 bool DotGrouper::canClaim(DotGeneralOp dot, ArrayRef<Operation *> ops) {

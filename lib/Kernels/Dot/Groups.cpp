@@ -1,5 +1,6 @@
 //===- Groups.cpp - A sum of scaled products over groups of K -------------===//
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Dot.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -26,7 +27,7 @@ Element GroupSum::getTerm(IndexSpace &space, const Element &partial) const {
 
 std::optional<GroupSum> GroupSum::match(const Product &product) {
   if (product.batch < 2 || product.depth % kGroupUnit != 0 ||
-      product.depth > kMostGroupDepth)
+      product.depth > kMostGroupDepth || hasWithin(product.op))
     return std::nullopt;
 
   GroupSum groups;
@@ -48,7 +49,8 @@ std::optional<GroupSum> GroupSum::match(const Product &product) {
     return std::nullopt;
   Lines lines(groups.sum);
   groups.count = lines.length;
-  if (groups.count < 2 || product.batch % groups.count != 0)
+  if (groups.count < 2 || hasWithin(groups.sum) ||
+      product.batch % groups.count != 0)
     return std::nullopt;
   // The terms of a sum must differ in their group alone.
   for (bool isOuter : {true, false}) {

@@ -30,6 +30,7 @@ static int64_t countPaddedRows(const Product &product) {
 
 static bool hasFewRows(const Product &product) {
   return product.batch == 1 && product.rows <= kMostRows &&
+         product.covered.depth.isWhole() &&
          countPaddedRows(product) * product.depth <= kMostElements &&
          product.depth % kStep == 0;
 }

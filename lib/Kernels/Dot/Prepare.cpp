@@ -1,5 +1,7 @@
 //===- Prepare.cpp - Thin dots become reductions --------------------------===//
 
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
 #include "Dot.h"
 
 #include "DotTypes.h"
@@ -51,6 +53,8 @@ static void rewriteAsReduction(const Product &product, Type sums) {
   auto reduce = ReduceOp::create(
       builder, products, zero,
       llvm::to_vector(llvm::seq(rank, static_cast<int64_t>(sizes.size()))));
+  setCoverages(reduce, kWithinAttrName,
+               product.covered.depth.split(ArrayRef(sizes).drop_front(rank)));
   dot.replaceAllUsesWith(convert(reduce.getResult(0), result));
   dot.erase();
   Block &combiner = addCombinerBlock(reduce.getBody(), sums, reduce.getLoc());
@@ -76,7 +80,7 @@ bool accy::prepareDot(Operation *op, const Planning &planning) {
       types.usesTensorCores() && types.getBytes() < 4 ? isScalar : isVector;
   if (!(isThin || isTiny) || rank > kMaxRank || product.depth == 0 ||
       product.countFlops() > 2 * static_cast<double>(kMaxElements)) {
-    if (!alignOddRows(dot, planning))
+    if (!hasWithin(dot) && !alignOddRows(dot, planning))
       padOddDepth(product, planning);
     return true;
   }

@@ -239,6 +239,7 @@ accy::findDepthRange(IndexSpace &space, const Product &product,
 
 bool accy::hasDepthRange(const Product &product) {
   IndexSpace space;
-  return findDepthRange(space, product, space.addPosition(product.batch))
-      .has_value();
+  return product.covered.depth.isWhole() &&
+         findDepthRange(space, product, space.addPosition(product.batch))
+             .has_value();
 }

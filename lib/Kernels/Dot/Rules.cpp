@@ -1,6 +1,7 @@
 //===- Rules.cpp - Which schedules a dot can have -------------------------===//
 
 #include "Rules.h"
+#include "Kernel.h"
 
 #include "Arrivals.h"
 #include "BlockModel.h"
@@ -117,6 +118,9 @@ bool DotShape::checkSchedule(ScheduleChecker &check) const {
          check.require(
              !schedule.atomic || (schedule.splits && !schedule.persistent),
              "atomic needs splits, and is not for persistent blocks") &&
+         check.require(!schedule.splits || schedule.atomic ||
+                           product.covered.depth.isWhole(),
+                       "a dynamic K is split only with atomic") &&
          check.require(fitsScratch(*this, types, schedule),
                        "its scratch outputs are for another schedule") &&
          check.require(!schedule.persistent || getArch(schedule).hasProducer,
@@ -134,10 +138,7 @@ void DotShape::describe(KernelDescription &description) const {
                        {"m", product.rows},
                        {"n", product.columns},
                        {"k", countDepth()}};
-  description.blocks = orient(schedule.swap).countTiles(schedule);
-  if (schedule.atomic)
-    description.blocks *= schedule.splits;
-  if (schedule.persistent)
-    description.blocks = std::min(description.blocks, kMaxGridX);
+  setBlocks(description, orient(schedule.swap).countCoveredTiles(schedule) *
+                             (schedule.atomic ? schedule.splits : 1));
   planReduction(description, false);
 }

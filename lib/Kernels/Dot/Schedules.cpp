@@ -52,7 +52,7 @@ static int64_t chooseSplits(const Product &product, const Gpu &gpu,
                 trips / 4, int64_t{32}});
   // Parts that divide K evenly need no padding, and so keep direct copies.
   int64_t splits = most;
-  while (splits > 1 &&
+  while (splits > 1 && product.covered.depth.isWhole() &&
          product.depth % (splits * kVectorBytes / elementBytes) != 0)
     --splits;
   return std::max<int64_t>(1, 4 * splits < most ? most : splits);
@@ -64,7 +64,14 @@ public:
   Lister(const DotShape &shape, Target target, const Siblings &siblings)
       : shape(shape), product(shape.product), gpu(target.gpu),
         types(DotTypes::choose(product, target)), siblings(siblings),
-        rights(shape.twin ? 2 : 1) {}
+        rights(shape.twin ? 2 : 1) {
+    Product::Covered covered = shape.cover();
+    batches = covered.batch.countTypical();
+    rows = covered.rows.countTypical();
+    depth = covered.depth.countTypical();
+    if (siblings.members.empty() && !covered.columns.isWhole())
+      this->siblings.columns = covered.columns.countTypical();
+  }
   Candidates run();
 
 private:
@@ -81,6 +88,8 @@ private:
   DotTypes types;
   Siblings siblings;
   int64_t rights;
+  /// Those of a typical call.
+  int64_t batches, rows, depth;
   /// Whether few rows meet large weights.
   bool streams = false;
   Candidates candidates;
@@ -94,14 +103,13 @@ double Lister::estimateReading(const Schedule &schedule, const Feeding &feeding,
   for (const Feeding::Operand &operand : feeding.operands) {
     // DRAM is slower for rows of half a line, and L2 too for shorter ones.
     int64_t rowBytes = schedule.tileK * operand.bits / 8;
-    seconds +=
-        static_cast<double>(shape.countBatch() * shape.countDepth()) *
-        static_cast<double>((operand.isLeft ? product.rows : siblings.columns) *
-                            operand.bits) /
-        (8 * gpu.memoryBytesPerSecond) *
-        (rowBytes >= kCacheLineBytes       ? 1
-         : 2 * rowBytes >= kCacheLineBytes ? 1.5
-                                           : 2);
+    seconds += static_cast<double>(batches * depth) *
+               static_cast<double>((operand.isLeft ? rows : siblings.columns) *
+                                   operand.bits) /
+               (8 * gpu.memoryBytesPerSecond) *
+               (rowBytes >= kCacheLineBytes       ? 1
+                : 2 * rowBytes >= kCacheLineBytes ? 1.5
+                                                  : 2);
   }
   // With two stages, memory idles from a chunk's arrival to the next request.
   if (streams && isDirect && schedule.stages == 2)
@@ -119,7 +127,7 @@ double Lister::estimateReading(const Schedule &schedule, const Feeding &feeding,
 /// the part of the shorter of reading and computing that adds to the longer.
 void Lister::addSplits(Schedule schedule, BlockModel block, int64_t blocks,
                        double readingSeconds, double exposed) {
-  int64_t trips = divideCeilSigned(shape.countDepth(), schedule.tileK),
+  int64_t trips = divideCeilSigned(depth, schedule.tileK),
           sumBytes = getElementBytes(types.sums),
           tileBytes = schedule.tileM * schedule.tileN * sumBytes,
           sums = tileBytes / (4 * schedule.threads);
@@ -140,16 +148,20 @@ void Lister::addSplits(Schedule schedule, BlockModel block, int64_t blocks,
       divideCeilSigned(blocks, gpu.multiprocessors * block.countResident());
   add(1, static_cast<double>(turns) * 2 * kL2Seconds);
   int64_t splits = chooseSplits(product, gpu, blocks, trips, types.getBytes());
-  if (splits > 1 && isPlain(shape) && !siblings.halves &&
+  // Every call would have the parts, however many tiles it has.
+  bool staysFew = shape.countCoveredTiles(schedule).getBound() <= 4 * blocks;
+  if (splits > 1 && staysFew && isPlain(shape) && !siblings.halves &&
       countDeepWarps(types, schedule) == 1) {
     // A block then writes whole sums, and not the narrower results.
     block.edgeBytes = 2 * tileBytes;
-    int64_t partials = splits * product.batch * product.rows * siblings.columns;
+    int64_t partials = splits * batches * rows * siblings.columns;
     double storing =
         static_cast<double>(partials * sumBytes) / gpu.memoryBytesPerSecond;
     // A second launch finds the parts in L2. Its parts are padded, which would
     // cost uneven ones their copies.
-    if (product.depth * types.getBytes() % (4 * splits) == 0 || block.isStaged)
+    if (product.covered.depth.isWhole() &&
+        (product.depth * types.getBytes() % (4 * splits) == 0 ||
+         block.isStaged))
       add(splits, kLaunchSeconds + storing + storing / kL2Speedup);
     // The counters' zeros mostly share an earlier launch. The last block waits
     // for its fence and its counter, then for a fence and the loads of each
@@ -174,9 +186,9 @@ void Lister::addDepth(const Arch &arch, Schedule schedule,
           threads = schedule.threads, warpsN = schedule.warpsN,
           warpsK = countDeepWarps(types, schedule),
           warpsM = threads / kWarpSize / warpsN / warpsK;
-  int64_t blocks = shape.countBatch() * divideCeilSigned(product.rows, m) *
+  int64_t blocks = batches * divideCeilSigned(rows, m) *
                    divideCeilSigned(siblings.columns, schedule.tileN);
-  int64_t trips = divideCeilSigned(shape.countDepth(), k);
+  int64_t trips = divideCeilSigned(depth, k);
   int64_t readers = threads / arch.productThreads;
   int64_t widened = 0, staged = 0, perReader = 0, fragmentBytes = 0;
   for (const Feeding::Operand &operand : feeding.operands) {
@@ -230,7 +242,7 @@ void Lister::addDepth(const Arch &arch, Schedule schedule,
   block.edgeBytes = 2 * m * schedule.tileN * std::max<int64_t>(bytes, 2);
   schedule.stages = block.stages;
   if (arch.hasProducer && siblings.members.empty() &&
-      shape.countTiles(schedule) > gpu.multiprocessors)
+      shape.countCoveredTiles(schedule).getTypical() > gpu.multiprocessors)
     schedule.persistent = gpu.multiprocessors;
   // Unpacking takes about as long as reading, and few warps hide neither fully.
   addSplits(schedule, block, blocks,
@@ -254,8 +266,7 @@ void Lister::addTile(const Arch &arch, DotTile tile) {
   int64_t bytes = types.getBytes(), leastBits = 8 * bytes;
   for (const Feeding::Operand &operand : feeding.operands)
     leastBits = std::min(leastBits, operand.bits);
-  bool prefersShort =
-      2 * shape.countDepth() * bytes <= 128 || !types.usesTensorCores();
+  bool prefersShort = 2 * depth * bytes <= 128 || !types.usesTensorCores();
   for (int64_t rowBytes : {512, 256, 128, 64, 32}) {
     int64_t k = schedule.tileK = rowBytes / bytes;
     // Bytes that are widened later fill a cache line only with more of K.
@@ -294,7 +305,7 @@ Candidates Lister::run() {
           {{16, 128, 2, 4}, {16, 64, 2, 2}, {16, 32, 2, 1}, {16, 32, 4, 1}});
     // Half of a tile or more would be padding, and a smaller one exists.
     for (DotTile tile : tiles)
-      if ((tile.m < 2 * product.rows || tile.m == least.m) &&
+      if ((tile.m < 2 * rows || tile.m == least.m) &&
           (tile.n < 2 * rights * siblings.columns ||
            tile.n <= rights * least.n))
         addTile(arch, tile);
@@ -304,7 +315,7 @@ Candidates Lister::run() {
     addAll(best);
     return candidates;
   }
-  bool hasFewRows = product.rows <= kFewRows && types.usesTensorCores() &&
+  bool hasFewRows = rows <= kFewRows && types.usesTensorCores() &&
                     (gpu.hasFp8Mma || !types.left.isFloat(8));
   streams = hasFewRows &&
             countBytes(product.right) / product.columns * siblings.columns >=
@@ -387,7 +398,7 @@ Candidates DotShape::listCandidates(WorkOp work, Target target) const {
     siblings = {product.columns, halves};
   Candidates candidates = Lister(*this, target, siblings).run();
   addOverlaps(*this, work, target.gpu, candidates);
-  if (canSwap(*this, target) && product.rows > kFewRows)
+  if (canSwap(*this, target) && product.covered.rows.countTypical() > kFewRows)
     llvm::append_range(candidates,
                        Lister(orient(true), target, {product.rows}).run());
   return candidates;

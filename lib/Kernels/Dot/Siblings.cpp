@@ -1,5 +1,6 @@
 //===- Siblings.cpp - The dots that may share a launch --------------------===//
 
+#include "Accy/Analysis/Demand.h"
 #include "Dot.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -42,7 +43,8 @@ Siblings accy::findSiblings(WorkOp work, const DotShape &shape) {
     return input ? owner->getOperand(input.getArgNumber()) : Value();
   };
   Value shared = getInput(work, product.left);
-  if (!shared || product.batch > 1 || shared.hasNUsesOrMore(2 * kMostSiblings))
+  if (!shared || takesSizes(work) || product.batch > 1 ||
+      shared.hasNUsesOrMore(2 * kMostSiblings))
     return alone;
   SmallVector<WorkOp> siblings;
   for (Operation *user : shared.getUsers()) {

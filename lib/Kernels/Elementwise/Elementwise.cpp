@@ -10,12 +10,12 @@
 
 using namespace mlir;
 using namespace accy;
-using llvm::divideCeilSigned;
 
 namespace {
 /// All outputs have `size` elements.
 struct ElementwiseShape final : WorkShape {
   int64_t size;
+  Coverage covered;
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;
@@ -41,6 +41,7 @@ static AnalyzedWork analyze(WorkChecker &check) {
   shape.size = countElements(check.outputs[0]);
   if (failed(check.checkOutputSizes(shape.size)))
     return failure();
+  shape.covered = getDemand(check.outputs);
   return share(shape);
 }
 
@@ -58,7 +59,7 @@ Candidates ElementwiseShape::listCandidates(WorkOp work, Target target) const {
   // A few elements are not worth a second copy of the body for the tail.
   if (size < 1024)
     vector = std::gcd(vector, size);
-  int64_t vectors = size / vector;
+  int64_t vectors = std::max<int64_t>(covered.countTypical() / vector, 1);
   for (auto [threads, unroll] : {std::pair(256, 1), std::pair(128, 2)}) {
     if (unroll * vector > 16 || (unroll > 1 && vectors < threads * unroll))
       continue;
@@ -76,31 +77,43 @@ Candidates ElementwiseShape::listCandidates(WorkOp work, Target target) const {
 void ElementwiseShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
   description.sizes = {{"elements", size}};
-  cover(description, divideCeilSigned(size / schedule.vector, schedule.unroll));
+  // Too few elements for a vector still need a thread.
+  Size count = covered.count(), vectors = count.floorDiv(schedule.vector);
+  if (vectors.getLeast() < 1)
+    vectors = count.ceilDiv(schedule.vector);
+  cover(description, vectors.ceilDiv(schedule.unroll));
 }
 
 void ElementwiseShape::emit(Kernel &kernel) const {
   ThreadBuilder &builder = kernel.builder;
   const Schedule &schedule = kernel.schedule;
-  int64_t vectors = size / schedule.vector, whole = vectors * schedule.vector;
+  Size count = covered.count(), vectors = count.floorDiv(schedule.vector),
+       whole = vectors * schedule.vector, tail = count.mod(schedule.vector);
   Index block = builder.getBlock(), thread = builder.getThread();
-
-  Indices positions;
-  Values conditions;
-  for (int64_t step = 0; step < schedule.unroll; ++step) {
-    Index vector = (block * schedule.unroll + step) * schedule.threads + thread;
-    for (int64_t lane = 0; lane < schedule.vector; ++lane) {
-      positions.push_back(builder.confine(vector, vectors) * schedule.vector +
-                          lane);
-      conditions.push_back(builder.isLess(vector, vectors));
+  auto emitVectors = [&] {
+    Indices positions;
+    Values conditions;
+    for (int64_t step = 0; step < schedule.unroll; ++step) {
+      Index vector =
+          (block * schedule.unroll + step) * schedule.threads + thread;
+      for (int64_t lane = 0; lane < schedule.vector; ++lane) {
+        positions.push_back(builder.expand(
+            covered,
+            builder.confineBelow(vector, vectors) * schedule.vector + lane));
+        conditions.push_back(builder.isBelow(vector, vectors));
+      }
     }
-  }
-  kernel.elements.emitOutputs(positions, conditions);
+    kernel.elements.emitOutputs(positions, conditions);
+  };
+  if (tail == 0)
+    emitVectors();
+  else
+    builder.ifThen(builder.isBelow(0, vectors), emitVectors);
 
   // The first threads also take one each of the elements after the last vector.
-  int64_t tail = size - whole;
-  builder.ifThen(builder.isLess(block * schedule.threads + thread, tail), [&] {
-    kernel.elements.emitOutputs(builder.confine(thread, tail) + whole,
+  builder.ifThen(builder.isBelow(block * schedule.threads + thread, tail), [&] {
+    Index element = builder.confineBelow(thread, tail) + builder.getSize(whole);
+    kernel.elements.emitOutputs(builder.expand(covered, element),
                                 builder.getBool(true));
   });
 }

@@ -46,7 +46,9 @@ static Value normalizeToShared(Kernel &kernel, const FfnShape &shape,
       Type type = tile::getTileType({rows, width}, padding.getType(), layout);
       return tiles.map(
           type, {firstRow + trip * rows, 0}, bounds, totals, padding,
-          [&](const Place &place, ValueRange known) {
+          [&](const Place &dense, ValueRange known) {
+            Place place =
+                tiles.expand({shape.ffn.contraction.covered.rows, {}}, dense);
             for (auto [reduce, total] : llvm::zip_equal(reduces, known)) {
               Value init =
                   kernel.elements.emit(reduce.getInitValues()[0], Index(0))[0];
@@ -91,10 +93,12 @@ void FfnShape::emit(Kernel &kernel) const {
   const Schedule &schedule = kernel.schedule;
   TileEmitter tiles(kernel);
   const Product &last = ffn.contraction;
-  Indices block = space.delinearize(
+  tile::Axes axes{last.covered.rows, {}};
+  Indices block = builder.delinearize(
       builder.getBlock(),
-      {last.batch, llvm::divideCeilSigned(last.rows, schedule.tileM)});
-  Index batch = block[0], firstRow = block[1] * schedule.tileM;
+      {last.covered.batch.count(), axes[0].count().ceilDiv(schedule.tileM)});
+  Index batch = builder.expand(last.covered.batch, block[0]),
+        firstRow = block[1] * schedule.tileM;
 
   auto getWeights = [&](Multiplier &multiplier) {
     const Product &product = multiplier.product;
@@ -118,11 +122,12 @@ void FfnShape::emit(Kernel &kernel) const {
                               getArch(schedule));
   Value shared;
   if (levels.empty()) {
-    Value input =
-        tiles.getOperand(first, true, {last.rows, first.product.depth},
-                         [&](const Index &row, const Index &k) {
-                           return first.product.getLeft(space, batch, row, k);
-                         });
+    Value input = tiles.getOperand(
+        first, true, {last.rows, first.product.depth},
+        [&](const Index &row, const Index &k) {
+          return first.product.getLeft(space, batch, row, k);
+        },
+        axes);
     shared = tiles.copyToShared(first, input, {firstRow, 0}, width);
   } else {
     shared = normalizeToShared(kernel, *this, first, batch, firstRow, width);
@@ -141,7 +146,8 @@ void FfnShape::emit(Kernel &kernel) const {
     Value hidden = tiles.map(
         first.getSumsType().clone(element), {firstRow, column},
         {last.rows, last.depth}, expanded, padding,
-        [&](const Place &place, ValueRange products) {
+        [&](const Place &dense, ValueRange products) {
+          Place place = tiles.expand(axes, dense);
           for (auto [expansion, sum] : llvm::zip_equal(expansions, products))
             tiles.bindSum(expansion, sum);
           return Values{tiles.emitOperandElement(

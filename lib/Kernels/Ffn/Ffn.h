@@ -57,6 +57,7 @@ struct FfnShape final : WorkShape {
                                Candidates &candidates) const override;
   bool obeys(const Schedule &schedule,
              const CompileOptions &options) const override;
+  Steering getSteering(const Schedule &schedule) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;
   void emit(Kernel &kernel) const override;

@@ -1,5 +1,6 @@
 //===- Match.cpp - Finds two dots with elementwise work between -----------===//
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Ffn.h"
 
 using namespace mlir;
@@ -75,6 +76,8 @@ static Match<Ffn> matchOriented(const Product &contraction,
         });
       }))
     return {{}, "the work between the two dots is not elementwise"};
+  if (hasWithin(contraction.op) || llvm::any_of(sources, hasWithin))
+    return {{}, "its width or its hidden size is dynamic"};
   ffn.inner = std::move(*inner);
   return {std::move(ffn)};
 }

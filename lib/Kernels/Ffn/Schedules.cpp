@@ -79,7 +79,7 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target,
     addWeights(last, out);
     // Half of the rows or more would be padding. That may pay where more
     // threads share the weights that pass through registers.
-    if (rows >= 2 * last.rows && !candidates.empty() &&
+    if (rows >= 2 * last.covered.rows.countTypical() && !candidates.empty() &&
         (isDirect || arch.hasProducer))
       break;
     int64_t inputBytes = rows * in * up.getBytes();
@@ -123,9 +123,11 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target,
             .residentA = residentA,
             .pair = pair,
             .warpgroups = arch.hasProducer},
-           block.estimate(up.getFlopsPerSecond(gpu),
-                          last.batch * divideCeilSigned(last.rows, rows),
-                          passes * slices)});
+           block.estimate(
+               up.getFlopsPerSecond(gpu),
+               last.covered.batch.countTypical() *
+                   divideCeilSigned(last.covered.rows.countTypical(), rows),
+               passes * slices)});
     }
   }
   return candidates;
@@ -248,6 +250,13 @@ bool FfnShape::obeys(const Schedule &schedule,
          (schedule.pair == (mode == Mode::Require) && !schedule.residentA);
 }
 
+Steering FfnShape::getSteering(const Schedule &schedule) const {
+  // Only `restrict` lists schedules of several passes.
+  if (schedule.tileN)
+    return {};
+  return {ffn.contraction.covered.rows.count(), {2048}};
+}
+
 void FfnShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
   const Product &last = ffn.contraction;
@@ -257,5 +266,6 @@ void FfnShape::describe(KernelDescription &description) const {
                        {"output_width", last.columns}};
   if (last.batch > 1)
     description.sizes.insert(description.sizes.begin(), {"batch", last.batch});
-  description.blocks = last.batch * divideCeilSigned(last.rows, schedule.tileM);
+  setBlocks(description, last.covered.batch.count() *
+                             last.covered.rows.count().ceilDiv(schedule.tileM));
 }

@@ -24,6 +24,9 @@ struct LoopShape final : WorkShape {
   explicit LoopShape(LoopOp loop) : loop(loop) {
     for (Value tensor : loop.getCarried())
       size = std::max(size, countElements(tensor));
+    covered = getDemand(llvm::filter_to_vector(
+        ValueRange(loop.getResults()),
+        [&](Value tensor) { return countElements(tensor) == size; }));
   }
   /// Why its threads would depend on each other, or nothing.
   StringRef findObstacle() const;
@@ -35,12 +38,15 @@ struct LoopShape final : WorkShape {
   Candidates listCandidates(WorkOp work, Target target) const override;
   void describe(KernelDescription &description) const override {
     description.sizes = {{"elements", size}};
-    cover(description, size / description.schedule.vector);
+    // The scalars that it carries need a thread, even with no elements.
+    cover(description,
+          coarsen(covered, description.schedule.vector).count().max(1));
   }
   void emit(Kernel &kernel) const override;
 
   mutable LoopOp loop;
   int64_t size = 1;
+  Coverage covered;
 };
 } // namespace
 
@@ -103,10 +109,19 @@ Candidates LoopShape::listCandidates(WorkOp work, Target target) const {
 void LoopShape::emit(Kernel &kernel) const {
   ThreadBuilder &builder = kernel.builder;
   ElementEmitter &elements = kernel.elements;
-  int64_t vector = kernel.schedule.vector, threads = size / vector;
+  int64_t vector = kernel.schedule.vector;
+  Coverage vectors = coarsen(covered, vector);
+  Size threads = vectors.count();
+  Coverage nonEmpty = Coverage::join(
+      llvm::map_to_vector(vectors.getRuns(), [](const Coverage::Run &run) {
+        return Coverage(run.extent, run.size.max(1));
+      }));
   Index thread =
       builder.getBlock() * kernel.schedule.threads + builder.getThread();
-  Indices own = getRun(builder.confine(thread, threads) * vector, vector);
+  Indices own = getRun(
+      builder.expand(nonEmpty, builder.confineBelow(thread, nonEmpty.count())) *
+          vector,
+      vector);
   auto locate = [&](Value tensor) {
     return countElements(tensor) == 1 ? Indices(1) : own;
   };
@@ -150,7 +165,7 @@ void LoopShape::emit(Kernel &kernel) const {
         number, positions,
         Values(
             positions.size(),
-            builder.isLess(thread, countElements(output) == 1 ? 1 : threads)));
+            builder.isBelow(thread, countElements(output) == 1 ? 1 : threads)));
   }
 }
 

@@ -46,32 +46,46 @@ static void generateSection(Kernel &kernel, const ReductionShape &shape,
   ThreadBuilder &builder = kernel.builder;
   IndexSpace &space = builder.space;
   Team team(kernel, block, plan.lanes, plan.groups, section.grain.across);
-  Indices parts =
-      space.delinearize(team.group, {plan.chunks, plan.groups / plan.chunks});
+  Coverage lines = section.coverLines();
+  Indices parts = builder.delinearize(
+      team.group, {plan.chunks, lines.count().floorDiv(plan.across)});
   // Chunks that atomics combine have one result between them.
   const Index &chunk = parts[0];
   Index ownChunk = section.chunks > 1 ? chunk : 0;
   int64_t columns = section.size / section.chunks / section.stride;
   Indices positions = getRun(parts[1] * plan.across, plan.across);
   for (Index &position : positions) {
-    Indices place = space.delinearize(position, {section.stride, columns});
+    Indices place = space.delinearize(builder.expand(lines, position),
+                                      {section.stride, columns});
     position =
         (place[1] * section.stride + place[0]) * section.chunks + ownChunk;
   }
 
   auto accumulators = findAccumulators(kernel, section.leaves, positions);
-  int64_t whole = section.length - plan.tail;
+  Size length = section.within.count(), whole = length;
+  if (plan.tail != 0)
+    whole = length.isConstant() ? length - plan.tail
+                                : length.floorDiv(plan.along) * plan.along;
   Index begin = chunk * plan.chunkSize;
   accumulate(kernel, accumulators,
              {team.lane, begin, plan.lanes, plan.along, kernel.schedule.unroll,
-              std::min(plan.chunkSize, whole), whole},
+              whole.min(plan.chunkSize), whole, false, section.within},
              team.stride);
 
+  auto foldTail = [&](Accumulator &accumulator) {
+    for (int64_t rest : llvm::seq(plan.tail.getBound())) {
+      Index place = builder.getSize(whole) + rest;
+      Value isWanted =
+          builder.both(builder.isBelow(rest, plan.tail),
+                       builder.isWithin(place - begin, plan.chunkSize));
+      accumulator.fold(kernel, builder.expand(section.within, place), isWanted);
+    }
+  };
   builder.ifThen(builder.both(team.exists, builder.isLess(team.lane, 1)), [&] {
     for (Accumulator &accumulator : accumulators) {
-      for (int64_t rest = whole; rest < section.length; ++rest)
-        accumulator.fold(kernel, Index(rest),
-                         builder.isWithin(rest - begin, plan.chunkSize));
+      if (plan.tail != 0)
+        accumulator.foldIf(kernel, builder.isBelow(0, length),
+                           [&] { foldTail(accumulator); });
       for (auto [number, line] : llvm::enumerate(accumulator.lines))
         for (auto [result, value] :
              llvm::zip(accumulator.shape.op->getResults(),
@@ -103,10 +117,12 @@ void ReductionShape::emit(Kernel &kernel) const {
   Index block = builder.getBlock();
   for (const ReductionShape::Section &section : sections) {
     SectionPlan plan(section, kernel.schedule);
-    builder.ifThen(builder.isWithin(block, plan.blocks), [&] {
-      generateSection(kernel, *this, section, plan,
-                      builder.confine(block, plan.blocks));
-    });
-    block = block - plan.blocks;
+    Value hasBegun = builder.isLess(-1, block);
+    builder.ifThen(builder.both(hasBegun, builder.isBelow(block, plan.blocks)),
+                   [&] {
+                     generateSection(kernel, *this, section, plan,
+                                     builder.confineBelow(block, plan.blocks));
+                   });
+    block = block - builder.getSize(plan.blocks);
   }
 }

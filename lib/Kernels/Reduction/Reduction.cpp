@@ -1,6 +1,7 @@
 //===- Reduction.cpp - Sorts a work's reductions into sections ------------===//
 
 #include "Reduction.h"
+#include "Accy/Analysis/Demand.h"
 
 #include "MemoryModel.h"
 #include "WalkTracer.h"
@@ -77,12 +78,15 @@ static LogicalResult addLeaf(WorkChecker &check, ReductionShape &shape,
           getNarrowestElementBytes(check.work, lines.countElements() / 2)};
       findGrain(check.space, section, lines, position, read.position);
     }
+    section.within =
+        own.empty() ? lines.within : section.within.unite(lines.within);
     own.insert(hero);
     check.used[hero] = 0;
   }
+  section.results = getDemand(leaf.tensor);
   auto key = [](const ReductionShape::Section &each) {
     return std::tie(each.size, each.length, each.chunkSize, each.grain,
-                    each.stride);
+                    each.stride, each.within, each.results);
   };
   for (auto [other, shared] : llvm::zip_equal(shape.sections, sectionHeroes)) {
     if (key(other) != key(section) ||
@@ -152,7 +156,7 @@ void ReductionShape::traceWalks(WalkTracer &tracer) const {
 static void reorderReduction(ReduceOp reduce, const Gpu &gpu) {
   Lines lines(reduce);
   auto transpose = findSource(lines).getDefiningOp<TransposeOp>();
-  if (!transpose || !getIdentity(reduce.getBody()) ||
+  if (!transpose || hasWithin(reduce) || !getIdentity(reduce.getBody()) ||
       !isLongLoneRow(lines, gpu))
     return;
   SmallVector<int64_t> sorted = lines.along;

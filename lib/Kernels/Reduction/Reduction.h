@@ -3,6 +3,7 @@
 #ifndef ACCY_LIB_KERNELS_REDUCTION_REDUCTION_H
 #define ACCY_LIB_KERNELS_REDUCTION_REDUCTION_H
 
+#include "Accy/Dialect/Accy/Coverage.h"
 #include "Accy/Kernels/Kind.h"
 
 namespace accy {
@@ -27,6 +28,11 @@ struct ReductionShape final : WorkShape {
     int64_t elementBytes;
     /// How far apart the results of neighbouring columns are.
     int64_t stride = 1;
+    /// The places on a line that take part, and the results that are needed.
+    Coverage within = {}, results = {};
+
+    /// The lines, in the order in which the threads take them.
+    Coverage coverLines() const;
   };
   llvm::SmallVector<Section, 1> sections;
   /// The reduce of a work that combines it into its destination.
@@ -43,6 +49,7 @@ struct ReductionShape final : WorkShape {
   bool needsSplitting(const Schedule &schedule) const override {
     return schedule.splits && !accumulated;
   }
+  Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;
@@ -55,11 +62,12 @@ struct SectionPlan {
 
   /// The elements in one access: of neighbouring lines, or along one line.
   int64_t across = 1, along = 1;
-  int64_t lanes, chunkSize, chunks;
+  int64_t lanes, chunkSize;
+  Size chunks;
   /// The elements at the end of the line that make no whole vector.
-  int64_t tail = 0;
+  Size tail = 0;
   /// The lanes of a group share `across` lines, or one chunk of them.
-  int64_t groups, blocks;
+  Size groups, blocks;
 };
 
 /// The part of a reduction in fusion.

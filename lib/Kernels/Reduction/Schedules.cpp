@@ -12,28 +12,50 @@ using namespace mlir;
 using namespace accy;
 using llvm::divideCeilSigned;
 
+Coverage ReductionShape::Section::coverLines() const {
+  int64_t columns = size / chunks / stride;
+  return Coverage::join({results.project(chunks, stride),
+                         results.project(chunks * stride, columns)});
+}
+
 SectionPlan::SectionPlan(const ReductionShape::Section &section,
                          const Schedule &schedule)
-    : chunkSize(section.chunkSize), chunks(section.chunks) {
-  int64_t lines = section.size / chunks;
-  if (schedule.atomic) {
-    chunkSize = getSplitSize(section.length, schedule.splits);
-    chunks = divideCeilSigned(section.length, chunkSize);
-  }
+    : chunkSize(section.chunkSize) {
+  Coverage covered = section.coverLines();
+  int64_t lines = covered.getExtent();
+  Size length = section.within.count();
+  if (schedule.atomic)
+    chunkSize = getSplitSize(section.within.countTypical(), schedule.splits);
+  // An empty line has no chunk, but it has a result.
+  chunks =
+      schedule.atomic || section.chunks > 1 ? length.ceilDiv(chunkSize) : 1;
   if (section.grain.across)
-    across =
-        std::gcd(std::min<int64_t>(schedule.vector, 8), lines / section.stride);
+    across = fitVector(covered, std::gcd(std::min<int64_t>(schedule.vector, 8),
+                                         lines / section.stride));
   if (section.grain.along) {
     // A sole line starts aligned, whatever its length.
     if (lines == 1 && section.length >= kWarpSize * schedule.vector)
-      tail = section.length % schedule.vector;
-    along = std::gcd(schedule.vector, section.length - tail);
-    along = chunks > 1 ? std::gcd(along, chunkSize) : along;
+      tail = length.mod(schedule.vector);
+    if (tail != 0)
+      along = schedule.vector;
+    else
+      along = std::gcd(schedule.vector, length.getDivisor());
+    along = chunks != 1 ? std::gcd(along, chunkSize) : along;
+    if (tail != 0 && !length.isConstant())
+      tail = length.mod(along);
   }
   lanes = std::min(schedule.lanes, static_cast<int64_t>(llvm::PowerOf2Ceil(
                                        divideCeilSigned(chunkSize, along))));
-  groups = lines / across * chunks;
-  blocks = divideCeilSigned(groups * lanes, schedule.threads);
+  groups = covered.count().floorDiv(across) * chunks;
+  blocks = (groups * lanes).ceilDiv(schedule.threads);
+}
+
+Steering ReductionShape::getSteering(const Schedule &schedule) const {
+  const Section &section = sections[0];
+  Size length = section.within.count();
+  if (!length.isConstant() && section.chunks == 1 && !schedule.splits)
+    return {length, {32, 1024}, /*wantsAlignment=*/true};
+  return {.wantsAlignment = section.size > section.chunks};
 }
 
 bool ReductionShape::mayAccumulate(Target target) const {
@@ -75,6 +97,13 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
         return lhs.size * lhs.chunkSize < rhs.size * rhs.chunkSize;
       });
   int64_t vector = getWidestVector(section.grain, section.elementBytes);
+  int64_t size = section.results.countTypical(),
+          length = section.within.countTypical(),
+          span = std::min(section.chunkSize, length);
+  if (section.grain.across)
+    vector = fitVector(section.coverLines(), vector);
+  if (section.grain.along && section.size > section.chunks)
+    vector = fitVector(section.within, vector);
   // Columns keep a vector of partial results for each reduction.
   if (section.grain.across &&
       llvm::count_if(llvm::make_pointer_range(work.getBody().front()), isHero) >
@@ -82,8 +111,8 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
     vector = std::min<int64_t>(vector, 2);
   int64_t across = section.grain.across ? vector : 1,
           along = section.grain.along ? vector : 1;
-  int64_t groups = divideCeilSigned(section.size, across),
-          steps = divideCeilSigned(section.chunkSize, along);
+  int64_t groups = divideCeilSigned(size, across),
+          steps = divideCeilSigned(span, along);
 
   int64_t words = 0;
   for (Value input : work.getInputArguments())
@@ -100,8 +129,8 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
                       .lanes = std::min(lanes, roundUpToPowerOfTwo(steps))};
     double penalty = getGrainPenalty(
         section.grain, schedule.lanes, schedule.threads / schedule.lanes,
-        vector * section.elementBytes, section.chunkSize * section.elementBytes,
-        section.size * section.elementBytes);
+        vector * section.elementBytes, span * section.elementBytes,
+        size * section.elementBytes);
     auto addSplit = [&](int64_t splits, bool atomic, double more) {
       schedule.splits = splits > 1 ? splits : 0;
       schedule.atomic = atomic;
@@ -123,8 +152,8 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
     if (!hasReduce)
       continue;
     int64_t leastPart = schedule.lanes * (section.grain.across ? 4 : vector);
-    for (int64_t splits : model.getSplits(groups * schedule.lanes,
-                                          section.length, leastPart, 1024)) {
+    for (int64_t splits :
+         model.getSplits(groups * schedule.lanes, length, leastPart, 1024)) {
       if (!accumulated)
         addSplit(splits, false, kLaunchSeconds + 2 * kLatencySeconds);
       if (mayAccumulate(target))
@@ -138,12 +167,13 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
 
 void ReductionShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
-  description.blocks = 0;
+  Size blocks = 0;
   for (const ReductionShape::Section &section : sections) {
-    description.blocks += SectionPlan(section, schedule).blocks;
+    blocks = blocks + SectionPlan(section, schedule).blocks;
     description.sizes.append({{section.grain.across ? "columns" : "rows",
                                section.size / section.chunks},
                               {"length", section.length}});
   }
+  setBlocks(description, blocks);
   planReduction(description, sections[0].chunks > 1);
 }

@@ -1,5 +1,8 @@
 //===- Split.cpp - A long line over many blocks ---------------------------===//
 
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
+#include "MemoryModel.h"
 #include "Reduction.h"
 
 #include "Splitter.h"
@@ -42,6 +45,10 @@ static void splitInStages(Splitter &splitter) {
   ValueRange stored =
       splitter.launchBulk(WorkKind::Reduction, partials).getResults();
   for (ReduceOp reduce : reduces) {
+    Lines lines(reduce);
+    setCoverages(reduce, kWithinAttrName,
+                 lines.coverChunks(getSplitSize(lines.within.countTypical(),
+                                                splitter.schedule.splits)));
     reduce.getInputsMutable().assign(
         stored.take_front(reduce->getNumResults()));
     reduce.setDimensions(

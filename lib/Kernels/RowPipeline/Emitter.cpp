@@ -19,14 +19,16 @@ using namespace accy;
 void RowShape::emit(Kernel &kernel) const {
   ThreadBuilder &builder = kernel.builder;
   const Schedule &schedule = kernel.schedule;
-  int64_t across = grain.across ? schedule.vector : 1,
-          along = grain.along ? schedule.vector : 1;
-  Team team(kernel, builder.getBlock(), schedule.lanes, layout.count / across,
-            grain.across);
+  int64_t vector = fitVector(schedule.vector);
+  int64_t across = grain.across ? vector : 1, along = grain.along ? vector : 1;
+  Team team(kernel, builder.getBlock(), schedule.lanes,
+            lines.count().floorDiv(across), grain.across);
   Indices rows = getRun(team.group * across, across);
-  Walk walk{
-      team.lane,    0, schedule.lanes, along, schedule.unroll, layout.length,
-      layout.length};
+  for (Index &row : rows)
+    row = builder.expand(lines, row);
+  Size length = places.count();
+  Walk walk{team.lane, 0,      schedule.lanes, along, schedule.unroll,
+            length,    length, false,          places};
   // A row is held only if every pass gives each lane the same elements.
   for (ReduceOp reduce : kernel.work.getBody().getOps<ReduceOp>())
     walk.inRuns |= walk.countSteps() == 1 && !getIdentity(reduce.getBody());
@@ -60,17 +62,19 @@ void RowShape::emit(Kernel &kernel) const {
                builder.both(team.exists, builder.isLess(team.lane, 1))));
   if (perElement.empty())
     return;
-  builder.forEach(0, walk.countSteps(), {}, [&](const Index &step, ValueRange) {
-    auto [places, wanted] = walk.locate(builder, step);
-    Indices positions;
-    Values conditions;
-    for (auto [place, isWanted] : llvm::zip_equal(places, wanted)) {
-      for (const Index &row : rows) {
-        positions.push_back(layout.getPosition(builder.space, row, place));
-        conditions.push_back(builder.both(team.exists, isWanted));
-      }
-    }
-    kernel.elements.emitOutputs(perElement, positions, conditions);
-    return Values();
-  });
+  builder.forEach(
+      0, builder.getSize(walk.countSteps()), {},
+      [&](const Index &step, ValueRange) {
+        auto [own, wanted] = walk.locate(builder, step);
+        Indices positions;
+        Values conditions;
+        for (auto [place, isWanted] : llvm::zip_equal(own, wanted)) {
+          for (const Index &row : rows) {
+            positions.push_back(layout.getPosition(builder.space, row, place));
+            conditions.push_back(builder.both(team.exists, isWanted));
+          }
+        }
+        kernel.elements.emitOutputs(perElement, positions, conditions);
+        return Values();
+      });
 }

@@ -11,6 +11,7 @@
 
 #include "RowPipeline.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Accy/TensorBuilder.h"
 #include "Accy/Support/AttributeNames.h"
 
@@ -36,6 +37,7 @@ static int64_t countChunks(int64_t length) {
 template <typename Combining>
 static bool reducesRowsWith(ReduceOp reduce) {
   return reduce && !reduce->hasAttr(kFormerWorkAttrName) &&
+         !hasWithin(reduce) &&
          isa_and_present<Combining>(getSingleCombinerOp(reduce.getBody())) &&
          Lines(reduce).areRows();
 }

@@ -1,11 +1,34 @@
 //===- RowPipeline.cpp - Finds the rows that a block holds ----------------===//
 
 #include "RowPipeline.h"
+#include "Accy/Analysis/Demand.h"
 
 #include "WalkTracer.h"
 
 using namespace mlir;
 using namespace accy;
+
+static void findCoverage(RowShape &shape, ValueRange outputs) {
+  const LineLayout &layout = shape.layout;
+  std::optional<Coverage> lines, places;
+  auto add = [](std::optional<Coverage> &all, const Coverage &more) {
+    all = all.value_or(more).unite(more);
+  };
+  for (Value output : outputs) {
+    if (countElements(output) == layout.count) {
+      add(lines, getDemand(output));
+      continue;
+    }
+    auto [across, along] = layout.split(getDemand(output));
+    add(lines, across);
+    add(places, along);
+  }
+  for (ArrayRef<ReduceOp> level : shape.levels)
+    for (ReduceOp reduce : level)
+      add(places, Lines(reduce).within);
+  shape.lines = lines.value_or(layout.count);
+  shape.places = places.value_or(layout.length);
+}
 
 static AnalyzedWork analyze(WorkChecker &check) {
   auto sizes = llvm::map_to_vector(check.outputs, countElements);
@@ -50,6 +73,7 @@ static AnalyzedWork analyze(WorkChecker &check) {
         shape.grain = shape.grain | Lines(reduce).findInputGrain(input);
   if (shape.grain == Grain())
     shape.grain = layout.getGrain();
+  findCoverage(shape, check.outputs);
   return share(shape);
 }
 
@@ -94,7 +118,8 @@ RowGrouper::attach(Operation *hero, ArrayRef<Access> reads, bool isStored) {
   Lines lines(reduce);
   std::optional<LineLayout> rows = fusion.matchRows(reads, lines);
   if (!rows || isLongLoneRow(lines, fusion.target.gpu) ||
-      (group.hidesReductions && (isStored || !getIdentity(reduce.getBody()))))
+      (group.hidesReductions &&
+       (isStored || hasWithin(reduce) || !getIdentity(reduce.getBody()))))
     return std::nullopt;
   fusion.holdRows(group, *rows);
   Domain *inputs = group.elements;

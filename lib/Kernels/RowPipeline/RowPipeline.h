@@ -13,6 +13,12 @@ struct RowShape final : WorkShape {
   LineLayout layout;
   ReductionLevels levels;
   Grain grain;
+  /// The lines that a call needs, and the places on them.
+  Coverage lines, places;
+
+  /// The widest vector, up to `most`, that a call covers whole.
+  int64_t fitVector(int64_t most) const;
+  Steering getSteering(const Schedule &schedule) const override;
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;

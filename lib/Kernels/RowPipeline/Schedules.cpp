@@ -50,8 +50,24 @@ static int64_t countStateBytes(const RowShape &shape) {
   return bytes;
 }
 
+int64_t RowShape::fitVector(int64_t most) const {
+  if (grain.along)
+    most = accy::fitVector(places, most);
+  return grain.across ? accy::fitVector(lines, most) : most;
+}
+
+Steering RowShape::getSteering(const Schedule &) const {
+  if (places.isWhole())
+    return {lines.count(), {256}, /*wantsAlignment=*/true};
+  // A row is held only if its bound fits the registers.
+  return {places.count(),
+          {32, 256, 1024, 4096},
+          /*wantsAlignment=*/true,
+          /*gainsFromBound=*/true};
+}
+
 static int64_t chooseVector(const RowShape &shape, int64_t elementBytes) {
-  int64_t vector = getWidestVector(shape.grain, elementBytes);
+  int64_t vector = shape.fitVector(getWidestVector(shape.grain, elementBytes));
   if (shape.grain.along)
     vector = std::gcd(vector, shape.layout.getRunAlong());
   if (!shape.grain.across)
@@ -79,7 +95,9 @@ Candidates RowShape::listCandidates(WorkOp work, Target target) const {
       getNarrowestElementBytes(work, layout.countElements() / 2);
   int64_t vector = chooseVector(*this, elementBytes);
   int64_t across = grain.across ? vector : 1, along = grain.along ? vector : 1;
-  int64_t groups = layout.count / across, vectors = layout.length / along;
+  int64_t count = lines.countTypical(), length = places.countTypical();
+  int64_t groups = divideCeilSigned(count, across),
+          vectors = divideCeilSigned(length, along);
   int64_t words = countHeldWords(work, layout.countElements() / 2);
 
   auto addBlock = [&](int64_t lanes, int64_t threads) {
@@ -104,8 +122,7 @@ Candidates RowShape::listCandidates(WorkOp work, Target target) const {
                       .lanes = lanes};
     int64_t passes = holds ? 1 : static_cast<int64_t>(levels.size()) + 1;
     double waste = getGrainPenalty(grain, lanes, beside, vector * elementBytes,
-                                   layout.length * elementBytes,
-                                   layout.count * elementBytes);
+                                   length * elementBytes, count * elementBytes);
     double idle = static_cast<double>(perLane * lanes) /
                   static_cast<double>(vectors) *
                   static_cast<double>(roundUp(groups, beside)) /
@@ -139,6 +156,7 @@ void RowShape::describe(KernelDescription &description) const {
   description.sizes = {{grain.across ? "columns" : "rows", layout.count},
                        {"length", layout.length}};
   cover(description,
-        layout.count / (grain.across ? schedule.vector : 1) * schedule.lanes);
+        lines.count().floorDiv(grain.across ? fitVector(schedule.vector) : 1) *
+            schedule.lanes);
   planReduction(description, false);
 }

@@ -33,9 +33,10 @@ private:
   const ScanShape &shape;
   Combiner combiner;
   /// A lane's run has `along` times `unroll` places, on each of `lines`.
-  int64_t along, perLane, steps, laneStride;
+  int64_t along, perLane, laneStride;
+  Size steps;
   /// The places of a line that make whole vectors.
-  int64_t whole;
+  Size whole;
   Indices lines;
   Index lane, chunk;
   Value exists;
@@ -48,15 +49,15 @@ ScanGenerator::ScanGenerator(Kernel &kernel, const ScanShape &shape)
   const Schedule &schedule = kernel.schedule;
   IndexSpace &space = builder.space;
   bool columns = shape.grain.across;
-  int64_t across = columns ? schedule.vector : 1,
-          perWarp = kWarpSize / schedule.lanes;
-  along = columns ? 1 : schedule.vector;
+  int64_t vector = shape.fitVector(schedule.vector);
+  int64_t across = columns ? vector : 1, perWarp = kWarpSize / schedule.lanes;
+  along = columns ? 1 : vector;
   perLane = along * std::min(schedule.unroll,
                              llvm::divideCeilSigned(shape.lines.chunkSize,
                                                     along * schedule.lanes));
-  steps =
-      llvm::divideCeilSigned(shape.lines.chunkSize, perLane * schedule.lanes);
-  whole = shape.lines.length / along * along;
+  Size length = shape.lines.within.count();
+  steps = length.min(shape.lines.chunkSize).ceilDiv(perLane * schedule.lanes);
+  whole = length.floorDiv(along) * along;
   laneStride = columns ? perWarp : 1;
 
   Index thread = builder.getBlock() * schedule.threads + builder.getThread();
@@ -64,14 +65,14 @@ ScanGenerator::ScanGenerator(Kernel &kernel, const ScanShape &shape)
   Index group =
       space.floorDiv(thread, laneStride * schedule.lanes) * laneStride +
       space.mod(thread, laneStride);
-  int64_t perChunk = shape.lines.count / across,
-          groups = perChunk * shape.lines.chunks;
-  exists = builder.isLess(group, groups);
-  Indices parts = space.delinearize(builder.confine(group, groups),
-                                    {shape.lines.chunks, perChunk});
+  Size perChunk = shape.covered.count().floorDiv(across),
+       groups = perChunk * shape.countChunks();
+  exists = builder.isBelow(group, groups);
+  Indices parts = builder.delinearize(builder.confineBelow(group, groups),
+                                      {shape.countChunks(), perChunk});
   chunk = parts[0];
   for (int64_t line = 0; line < across; ++line)
-    lines.push_back(parts[1] * across + line);
+    lines.push_back(builder.expand(shape.covered, parts[1] * across + line));
 }
 
 Values ScanGenerator::loadCarries() {
@@ -88,7 +89,10 @@ Values ScanGenerator::loadCarries() {
     for (Value carry : chunked.getCarries())
       elements.push_back(kernel.elements.emit(
           carry, line * chunks + builder.confine(previous, chunks))[0]);
-    carries.append(combiner.lift(elements, builder.isWithin(previous, chunks)));
+    Value hasBegun = builder.isLess(-1, previous);
+    Value isBeforeEnd = builder.isBelow(previous, shape.countChunks());
+    carries.append(
+        combiner.lift(elements, builder.both(hasBegun, isBeforeEnd)));
   }
   return carries;
 }
@@ -150,18 +154,22 @@ Values ScanGenerator::emitVectors(ValueRange carries) {
     return emitStep(perLane, running, [&](int64_t number) {
       Index offset = (step * lanes + lane) * perLane + number;
       if (shape.reverse)
-        offset = Index(steps * lanes * perLane - 1) - offset;
+        offset = builder.getSize(steps) * (lanes * perLane) - 1 - offset;
       Index place = chunk * chunkSize + offset;
-      Value inChunk = builder.isLess(offset, std::min(chunkSize, whole));
-      Value wanted = builder.both(inChunk, builder.isLess(place, whole));
-      return std::pair(builder.confine(place, whole), wanted);
+      Value inChunk =
+          builder.isLess(offset, std::min(chunkSize, whole.getBound()));
+      Value wanted = builder.both(inChunk, builder.isBelow(place, whole));
+      return std::pair(builder.expand(shape.lines.within,
+                                      builder.confineBelow(place, whole)),
+                       wanted);
     });
   };
-  return builder.forEach(0, steps, carries, body);
+  return builder.forEach(0, builder.getSize(steps), carries, body);
 }
 
 Values ScanGenerator::emitTail(ValueRange carries) {
-  int64_t lanes = kernel.schedule.lanes, tail = shape.lines.length - whole;
+  int64_t lanes = kernel.schedule.lanes,
+          tail = (shape.lines.within.count() - whole).getConstant();
   if (tail == 0)
     return carries;
   int64_t count = llvm::divideCeilSigned(tail, lanes);
@@ -171,7 +179,8 @@ Values ScanGenerator::emitTail(ValueRange carries) {
     if (shape.reverse)
       offset = Index(lanes * count - 1) - offset;
     Value wanted = builder.both(isLast, builder.isLess(offset, tail));
-    return std::pair(builder.min(offset, tail - 1) + whole, wanted);
+    return std::pair(builder.min(offset, tail - 1) + whole.getConstant(),
+                     wanted);
   });
 }
 

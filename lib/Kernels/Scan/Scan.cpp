@@ -1,6 +1,8 @@
 //===- Scan.cpp - Groups, checks and splits a scan ------------------------===//
 
 #include "Scan.h"
+#include "Accy/Analysis/Demand.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "Splitter.h"
 #include "WalkTracer.h"
@@ -45,9 +47,11 @@ static AnalyzedWork analyze(WorkChecker &check) {
   Grain grain = lines.getGrain() | lines.findGrain();
   for (Value output : check.outputs)
     grain = grain | lines.findInputGrain(output);
-  return share(ScanShape{
+  ScanShape shape(
       lines, chunked ? chunked.getReverse() : cast<ScanOp>(scan).getReverse(),
-      grain});
+      grain);
+  shape.covered = lines.split(getDemand(check.outputs)).first;
+  return share(shape);
 }
 
 void ScanShape::traceWalks(WalkTracer &tracer) const {
@@ -69,6 +73,8 @@ void ScanShape::split(Splitter &splitter) const {
   auto running =
       ScanOp::create(splitter.builder, totals,
                      static_cast<int64_t>(lines.across.size()), reverse);
+  setCoverages(running, kWithinAttrName,
+               lines.coverChunks(chunks.getChunkSize()));
   IRMapping forRunning, forLast;
   scan.getBody().cloneInto(&running.getBody(), forRunning);
   ValueRange carries =
@@ -76,6 +82,7 @@ void ScanShape::split(Splitter &splitter) const {
   auto last =
       ScanChunksOp::create(splitter.builder, scan.getInputs(), carries,
                            scan.getDimension(), reverse, chunks.getChunkSize());
+  setCoverages(last, kWithinAttrName, lines.within);
   scan.getBody().cloneInto(&last.getBody(), forLast);
   splitter.replace(scan, last.getResults());
   splitter.outputs =

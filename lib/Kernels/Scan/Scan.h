@@ -14,7 +14,15 @@ struct ScanShape final : WorkShape {
   Lines lines;
   bool reverse;
   Grain grain;
+  /// The lines that a call needs.
+  Coverage covered = {};
 
+  /// The widest vector, up to `most`, that a call covers whole.
+  int64_t fitVector(int64_t most) const;
+  Size countChunks() const {
+    return lines.chunks > 1 ? lines.coverChunks(lines.chunkSize).count() : 1;
+  }
+  Steering getSteering(const Schedule &schedule) const override;
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;
   void split(Splitter &splitter) const override;

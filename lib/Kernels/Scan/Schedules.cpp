@@ -30,20 +30,34 @@ bool ScanShape::checkSchedule(ScheduleChecker &check) const {
                        "only an accy.scan can be split");
 }
 
+int64_t ScanShape::fitVector(int64_t most) const {
+  return accy::fitVector(grain.across ? covered : lines.within, most);
+}
+
+Steering ScanShape::getSteering(const Schedule &) const {
+  return {lines.chunks > 1 ? 0 : lines.within.count(),
+          {32},
+          /*wantsAlignment=*/true};
+}
+
 Candidates ScanShape::listCandidates(WorkOp work, Target target) const {
   MemoryModel model(work, target);
   int64_t elementBytes =
       getNarrowestElementBytes(work, lines.count * lines.length / 2);
   bool columns = grain.across;
-  int64_t vector = std::min<int64_t>(getWidestVector(grain, elementBytes), 8);
+  int64_t vector =
+      fitVector(std::min<int64_t>(getWidestVector(grain, elementBytes), 8));
+  int64_t length = lines.within.countTypical(),
+          span = std::min(lines.chunkSize, length);
   // A sole line starts aligned, whatever its length.
   if (lines.count > 1 || lines.length < kWarpSize * vector)
     vector = std::gcd(vector, columns ? lines.getRunAcross() : lines.length);
   if (!columns && lines.chunks > 1)
     vector = std::gcd(vector, lines.chunkSize);
-  int64_t groups = lines.chunks * lines.count / (columns ? vector : 1);
-  int64_t steps =
-      columns ? lines.chunkSize : divideCeilSigned(lines.chunkSize, vector);
+  int64_t groups =
+      divideCeilSigned(length, span) *
+      divideCeilSigned(covered.countTypical(), columns ? vector : 1);
+  int64_t steps = columns ? span : divideCeilSigned(span, vector);
   for (int64_t lanes : {1, 8, 32}) {
     Schedule schedule{.threads = 128,
                       .vector = vector,
@@ -53,7 +67,7 @@ Candidates ScanShape::listCandidates(WorkOp work, Target target) const {
       continue;
     double penalty =
         getGrainPenalty(grain, schedule.lanes, kWarpSize / schedule.lanes,
-                        vector * elementBytes, lines.chunkSize * elementBytes,
+                        vector * elementBytes, span * elementBytes,
                         lines.getRunAcross() * elementBytes);
     auto addSplit = [&](int64_t splits) {
       schedule.splits = splits > 1 ? splits : 0;
@@ -66,7 +80,7 @@ Candidates ScanShape::listCandidates(WorkOp work, Target target) const {
     };
     addSplit(1);
     if (isa<ScanOp>(lines.op))
-      llvm::for_each(model.getSplits(groups * schedule.lanes, lines.length,
+      llvm::for_each(model.getSplits(groups * schedule.lanes, length,
                                      schedule.lanes * schedule.unroll *
                                          (columns ? 1 : vector),
                                      4096),
@@ -78,7 +92,8 @@ Candidates ScanShape::listCandidates(WorkOp work, Target target) const {
 void ScanShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
   description.sizes = {{"lines", lines.count}, {"length", lines.length}};
-  cover(description, lines.count / (grain.across ? schedule.vector : 1) *
-                         lines.chunks * schedule.lanes);
+  cover(description, covered.count().floorDiv(
+                         grain.across ? fitVector(schedule.vector) : 1) *
+                         countChunks() * schedule.lanes);
   planReduction(description, lines.chunks > 1);
 }

@@ -54,16 +54,13 @@ static std::pair<Index, Value> locate(Kernel &kernel, ScatterOp scatter,
   return {builder.space.linearize(target, sizes), inside};
 }
 
-static void updateAtomically(Kernel &kernel, ScatterOp scatter,
-                             const Index &target, Value update) {
+/// For an update that no one instruction combines.
+static void swapAtomically(Kernel &kernel, Region &combiner,
+                           const Index &offset, Value update) {
   ThreadBuilder &builder = kernel.builder;
   ElementEmitter &elements = kernel.elements;
-  Region &combiner = scatter.getBody();
   Value buffer = elements.getOutputBuffer(0);
-  if (hasNativeAtomic(combiner, kernel.target.fastMath))
-    return emitNativeAtomic(builder, combiner, buffer, target, update);
-
-  Value position = builder.materialize(target);
+  Value position = builder.materialize(offset);
   if (combiner.front().getTerminator()->getOperand(0) ==
           combiner.getArgument(1) &&
       getElementBytes(buffer.getType()) >= 4) {
@@ -78,6 +75,18 @@ static void updateAtomically(Kernel &kernel, ScatterOp scatter,
   Value current = elements.fromStored(loop.getCurrentValue(), update.getType());
   Value combined = buildScalarRegion(builder, combiner, {current, update})[0];
   memref::AtomicYieldOp::create(builder, elements.toStored(combined, buffer));
+}
+
+static void updateAtomically(Kernel &kernel, ScatterOp scatter,
+                             const Index &target, Value update) {
+  ThreadBuilder &builder = kernel.builder;
+  Region &combiner = scatter.getBody();
+  Value buffer = kernel.elements.getOutputBuffer(0);
+  if (hasNativeAtomic(combiner, kernel.target.fastMath))
+    return emitNativeAtomic(builder, combiner, buffer, target, update);
+  auto [offset, isValid] = builder.locate(buffer, target, /*clamps=*/false);
+  builder.ifThen(isValid,
+                 [&] { swapAtomically(kernel, combiner, offset, update); });
 }
 
 /// The schedule's vectors lie wholly inside the operand or wholly outside.
@@ -167,13 +176,13 @@ static void emitFold(Kernel &kernel, FoldUpdatesOp fold,
 
 void UpdateShape::emit(Kernel &kernel) const {
   ThreadBuilder &builder = kernel.builder;
-  int64_t vector = kernel.schedule.vector,
-          vectors = countElements(updates[0]) / vector;
+  int64_t vector = kernel.schedule.vector;
+  Coverage vectors = coarsen(covered, vector);
   Index thread =
       builder.getBlock() * kernel.schedule.threads + builder.getThread();
-  builder.ifThen(builder.isLess(thread, vectors), [&] {
-    Indices positions =
-        getRun(builder.confine(thread, vectors) * vector, vector);
+  builder.ifThen(builder.isBelow(thread, vectors.count()), [&] {
+    Index own = builder.confineBelow(thread, vectors.count());
+    Indices positions = getRun(builder.expand(vectors, own) * vector, vector);
     if (auto link = dyn_cast<LinkUpdatesOp>(op))
       return emitLink(kernel, link, positions[0]);
     if (auto fold = dyn_cast<FoldUpdatesOp>(op))

@@ -95,10 +95,10 @@ bool UpdateShape::checkSchedule(ScheduleChecker &check) const {
 
 Candidates UpdateShape::listCandidates(WorkOp work, Target target) const {
   MemoryModel model(work, target);
-  int64_t size = countElements(updates[0]);
+  int64_t size = covered.countTypical();
   int64_t vector =
       std::gcd(kVectorBytes / getElementBytes(updates[0].getType()),
-               getUpdateRun(*this));
+               fitVector(covered, getUpdateRun(*this)));
   Schedule schedule{.threads = std::clamp<int64_t>(
                         roundUpToPowerOfTwo(size / vector), kWarpSize, 256),
                     .vector = vector};
@@ -109,7 +109,7 @@ Candidates UpdateShape::listCandidates(WorkOp work, Target target) const {
 void UpdateShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
   description.sizes = {{"updates", countElements(updates[0])}};
-  cover(description, countElements(updates[0]) / schedule.vector);
+  cover(description, coarsen(covered, schedule.vector).count());
 }
 
 namespace accy {

@@ -3,6 +3,7 @@
 #ifndef ACCY_LIB_KERNELS_SCATTER_SCATTER_H
 #define ACCY_LIB_KERNELS_SCATTER_SCATTER_H
 
+#include "Accy/Analysis/Demand.h"
 #include "Accy/Kernels/Kind.h"
 
 namespace accy {
@@ -10,11 +11,12 @@ namespace accy {
 /// An op that updates the work's destinations in place.
 struct UpdateShape final : WorkShape {
   UpdateShape(mlir::Operation *op, mlir::ValueRange updates)
-      : op(op), updates(updates) {}
+      : op(op), updates(updates), covered(getDemand(updates)) {}
 
   mlir::Operation *op;
   /// The tensors whose elements the threads take.
   mlir::ValueRange updates;
+  Coverage covered;
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;

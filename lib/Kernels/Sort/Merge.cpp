@@ -22,8 +22,10 @@ void accy::emitMerge(Kernel &kernel, const SortShape &shape) {
           half = std::min(shape.chunkSize / 2, length);
   Index thread =
       builder.getBlock() * kernel.schedule.threads + builder.getThread();
-  Indices own = space.delinearize(
-      builder.confine(thread, lines.count * perLine), {lines.count, perLine});
+  Size count = shape.covered.count();
+  Indices own = builder.delinearize(
+      builder.confineBelow(thread, count * perLine), {count, perLine});
+  own[0] = builder.expand(shape.covered, own[0]);
   Index first = own[1] * vector,
         start = space.floorDiv(first, shape.chunkSize) * shape.chunkSize;
 
@@ -80,9 +82,8 @@ void accy::emitMerge(Kernel &kernel, const SortShape &shape) {
           next = add(taken, one);
     positions.push_back(lines.getPosition(
         space, own[0], builder.confine(first + step, length)));
-    conditions.push_back(
-        builder.both(builder.isLess(thread, lines.count * perLine),
-                     builder.isLess(first + step, length)));
+    conditions.push_back(builder.both(builder.isBelow(thread, count * perLine),
+                                      builder.isLess(first + step, length)));
     Index source = locate(taken);
     Values following = read(next);
     for (auto [input, mine, theirs, fresh] :

@@ -79,12 +79,12 @@ Network::Network(Kernel &kernel, const SortShape &shape)
     : kernel(kernel), builder(kernel.builder), shape(shape), rule(shape),
       threads(kernel.schedule.threads), lanes(kernel.schedule.lanes),
       held(kernel.schedule.unroll), vector(kernel.schedule.vector),
-      capacity(lanes * held),
-      team(kernel, builder.getBlock(), lanes, shape.lines.count * shape.chunks,
-           /*columns=*/false) {
+      capacity(lanes * held), team(kernel, builder.getBlock(), lanes,
+                                   shape.covered.count() * shape.chunks,
+                                   /*columns=*/false) {
   Indices parts =
-      builder.space.delinearize(team.group, {shape.lines.count, shape.chunks});
-  line = parts[0];
+      builder.delinearize(team.group, {shape.covered.count(), shape.chunks});
+  line = builder.expand(shape.covered, parts[0]);
   start = parts[1] * shape.chunkSize;
   slot = builder.space.floorDiv(builder.getThread(), lanes);
 }

@@ -70,8 +70,8 @@ static double estimateNetwork(const SortShape &shape, const Schedule &schedule,
       ((countSteps(capacity) - across) * kOwnCost +
        (across - shared) * kShuffledCost + shared * kSharedCost);
   int64_t blocks = divideCeilSigned(
-      shape.lines.count * divideCeilSigned(shape.lines.length, capacity) *
-          schedule.lanes,
+      shape.covered.countTypical() *
+          divideCeilSigned(shape.lines.length, capacity) * schedule.lanes,
       schedule.threads);
   auto threads = static_cast<double>(
       std::max(divideCeilSigned(blocks, gpu.multiprocessors) * schedule.threads,
@@ -131,6 +131,7 @@ void SortShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
   description.sizes = {{"lines", lines.count}, {"length", lines.length}};
   cover(description,
-        lines.count * (merges ? divideCeilSigned(lines.length, schedule.vector)
-                              : chunks * schedule.lanes));
+        covered.count() * (merges
+                               ? divideCeilSigned(lines.length, schedule.vector)
+                               : chunks * schedule.lanes));
 }

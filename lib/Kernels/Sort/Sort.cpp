@@ -1,6 +1,7 @@
 //===- Sort.cpp - Groups, checks and splits a sort ------------------------===//
 
 #include "Sort.h"
+#include "Accy/Analysis/Demand.h"
 
 #include "Splitter.h"
 #include "Tensors.h"
@@ -18,6 +19,7 @@ SortShape::SortShape(Operation *op) : op(op) {
   kept = {getSizes(op->getResult(0)), dimension};
   chunkSize = stage ? stage.getChunkSize() : lines.length;
   chunks = llvm::divideCeilSigned(lines.length, chunkSize);
+  covered = kept.split(getDemand(op->getResults())).first;
   merges = stage && stage.getMerges();
 }
 

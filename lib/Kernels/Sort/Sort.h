@@ -8,6 +8,7 @@
 #ifndef ACCY_LIB_KERNELS_SORT_SORT_H
 #define ACCY_LIB_KERNELS_SORT_SORT_H
 
+#include "Accy/Dialect/Accy/Coverage.h"
 #include "Accy/Kernels/Kind.h"
 
 namespace accy {
@@ -25,6 +26,8 @@ struct SortShape final : WorkShape {
   /// Those of the inputs, and of the results, which a limit makes shorter.
   LineLayout lines, kept;
   bool merges = false;
+  /// The lines that a call needs.
+  Coverage covered;
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;

@@ -35,9 +35,9 @@ static Share locateShare(Kernel &kernel, const TransposeShape &shape,
   IndexSpace &space = builder.space;
   int64_t vector = kernel.schedule.vector, tile = kernel.schedule.tileM,
           side = tile / vector;
-  Indices corner = space.delinearize(
-      builder.getBlock(), {llvm::divideCeilSigned(shape.rows, tile),
-                           llvm::divideCeilSigned(shape.columns, tile)});
+  Size rows = shape.down.count(), columns = shape.along.count();
+  Indices corner = builder.delinearize(
+      builder.getBlock(), {rows.ceilDiv(tile), columns.ceilDiv(tile)});
   Share share;
   auto addVector = [&](const Index &row, const Index &column) {
     // The XOR spreads a row and a column of squares over all banks, and for
@@ -55,12 +55,16 @@ static Share locateShare(Kernel &kernel, const TransposeShape &shape,
 
     Index down = corner[0] * tile + row,
           along = corner[1] * tile + column * vector;
-    Value isRow = builder.isLess(down, shape.rows);
-    share.conditions.append(
-        vector, builder.both(isRow, builder.isLess(along, shape.columns)));
-    down = builder.confine(down, shape.rows);
-    share.positions.append(getRun(
-        down * shape.columns + builder.confine(along, shape.columns), vector));
+    Value isRow = builder.isBelow(down, rows);
+    int64_t width = fitVector(shape.along, vector);
+    for (int64_t first = 0; first < vector; first += width) {
+      share.conditions.append(
+          width, builder.both(isRow, builder.isBelow(along + first, columns)));
+      Index line = builder.expand(shape.down, builder.confineBelow(down, rows));
+      Index place = builder.confineBelow(along + first, columns);
+      share.positions.append(getRun(
+          line * shape.columns + builder.expand(shape.along, place), width));
+    }
   };
 
   int64_t height = order == Order::SourceStrips ? 1 : vector;
@@ -136,13 +140,16 @@ static void generateTiles(Kernel &kernel, const TransposeShape &shape) {
 /// the channels of a few pixels.
 static void generateRuns(Kernel &kernel, const TransposeShape &shape) {
   ThreadBuilder &builder = kernel.builder;
-  int64_t vector = kernel.schedule.vector, runs = shape.rows / shape.run,
-          vectors = shape.columns / vector;
+  int64_t vector = kernel.schedule.vector;
+  Coverage runs = coarsen(shape.down, shape.run),
+           vectors = coarsen(shape.along, vector);
+  Size threads = runs.count() * vectors.count();
   Index thread =
       builder.getBlock() * kernel.schedule.threads + builder.getThread();
-  builder.ifThen(builder.isLess(thread, runs * vectors), [&] {
-    Indices place = builder.space.delinearize(
-        builder.confine(thread, runs * vectors), {runs, vectors});
+  builder.ifThen(builder.isBelow(thread, threads), [&] {
+    Indices place = builder.delinearize(builder.confineBelow(thread, threads),
+                                        {runs.count(), vectors.count()});
+    place = {builder.expand(runs, place[0]), builder.expand(vectors, place[1])};
     Indices positions;
     for (const Index &row : getRun(place[0] * shape.run, shape.run))
       positions.append(getRun(row * shape.columns + place[1] * vector, vector));

@@ -33,27 +33,31 @@ bool TransposeShape::checkSchedule(ScheduleChecker &check) const {
 
 Candidates TransposeShape::listCandidates(WorkOp work, Target target) const {
   MemoryModel model(work, target);
-  int64_t size = rows * columns;
+  int64_t size = down.countTypical() * along.countTypical();
   int64_t elementBytes =
-      staged.empty() ? getNarrowestElementBytes(work, size / 2) : 1;
+      staged.empty() ? getNarrowestElementBytes(work, rows * columns / 2) : 1;
   for (const StagedTensor &each : staged)
     elementBytes =
         std::max(elementBytes, getElementBytes(each.tensor.getType()));
-  int64_t vector =
-      std::gcd(std::min<int64_t>(kVectorBytes / elementBytes, 8), columns);
+  int64_t vector = fitVector(
+      along,
+      std::gcd(std::min<int64_t>(kVectorBytes / elementBytes, 8), columns));
   if (staged.empty()) {
     Schedule schedule{.threads = 128, .vector = vector};
-    model.add(schedule, model.estimate(schedule, size / (run * vector), 1, 1));
+    model.add(
+        schedule,
+        model.estimate(schedule, divideCeilSigned(size, run * vector), 1, 1));
     return model.candidates;
   }
-  vector = std::gcd(vector, run);
+  vector = fitVector(down, std::gcd(vector, run));
   // A row of vectors spans the banks once.
   int64_t side = std::clamp<int64_t>(kCacheLineBytes / (vector * elementBytes),
                                      8, kWarpSize);
   Schedule schedule{.threads = std::min<int64_t>(side * side, 256),
                     .vector = vector,
                     .tileM = side * vector};
-  model.add(schedule, model.estimate(schedule, size / vector, 1, 1));
+  model.add(schedule,
+            model.estimate(schedule, divideCeilSigned(size, vector), 1, 1));
   return model.candidates;
 }
 
@@ -61,7 +65,8 @@ void TransposeShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
   description.sizes = {{"rows", rows}, {"columns", columns}};
   if (staged.empty())
-    return cover(description, rows / run * columns / schedule.vector);
-  description.blocks = divideCeilSigned(rows, schedule.tileM) *
-                       divideCeilSigned(columns, schedule.tileM);
+    return cover(description, coarsen(down, run).count() *
+                                  coarsen(along, schedule.vector).count());
+  setBlocks(description, down.count().ceilDiv(schedule.tileM) *
+                             along.count().ceilDiv(schedule.tileM));
 }

@@ -10,6 +10,7 @@
 #include "WalkTracer.h"
 #include "WorkChecker.h"
 
+#include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Strides.h"
 
 #include <set>
@@ -143,8 +144,13 @@ static AnalyzedWork analyze(WorkChecker &check) {
   int64_t size = countElements(check.outputs[0]);
   if (failed(check.checkOutputSizes(size)))
     return failure();
-  if (std::optional<TransposeShape> shape = findTransposes(check.work))
+  if (std::optional<TransposeShape> shape = findTransposes(check.work)) {
+    Coverages axes =
+        getDemand(check.outputs).split({shape->rows, shape->columns});
+    shape->down = axes[0];
+    shape->along = axes[1];
     return share(*shape);
+  }
   return check.reject()
          << "needs an input whose last dimension is not the last "
             "of its outputs";

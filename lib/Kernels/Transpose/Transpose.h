@@ -3,6 +3,7 @@
 #ifndef ACCY_LIB_KERNELS_TRANSPOSE_TRANSPOSE_H
 #define ACCY_LIB_KERNELS_TRANSPOSE_TRANSPOSE_H
 
+#include "Accy/Dialect/Accy/Coverage.h"
 #include "Accy/Kernels/Kind.h"
 
 #include "llvm/ADT/SmallBitVector.h"
@@ -30,6 +31,12 @@ struct TransposeShape final : WorkShape {
   /// Each after those that it reads. Empty if a run is short enough for one
   /// thread to take all of it.
   llvm::SmallVector<StagedTensor, 1> staged;
+  /// The rows and the columns that a call needs.
+  Coverage down = {}, along = {};
+
+  Steering getSteering(const Schedule &) const override {
+    return {.wantsAlignment = true};
+  }
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;

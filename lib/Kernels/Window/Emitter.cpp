@@ -12,18 +12,18 @@ using namespace accy;
 static std::pair<Indices, Values> locatePatch(Kernel &kernel,
                                               const WindowShape &shape) {
   ThreadBuilder &builder = kernel.builder;
-  Dims patch = shape.getPatch(kernel.schedule),
-       counts = shape.countPatches(kernel.schedule);
-  int64_t threads = llvm::product_of(counts);
+  Dims patch = shape.getPatch(kernel.schedule);
+  Sizes counts = shape.countPatches(kernel.schedule);
+  Size threads = shape.countThreads(kernel.schedule);
   Index thread =
       builder.getBlock() * kernel.schedule.threads + builder.getThread();
   Indices numbers =
-      builder.space.delinearize(builder.confine(thread, threads), counts);
+      builder.delinearize(builder.confineBelow(thread, threads), counts);
   Indices positions;
   Values conditions;
   for (int64_t member : llvm::seq(llvm::product_of(patch))) {
     Indices place = builder.space.delinearize(member, patch);
-    Value isOwn = builder.isLess(thread, threads);
+    Value isOwn = builder.isBelow(thread, threads);
     for (auto [coordinate, number, side, size] :
          llvm::zip_equal(place, numbers, patch, shape.sizes)) {
       Index start = number * side;

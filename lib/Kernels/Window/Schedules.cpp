@@ -25,11 +25,15 @@ Dims WindowShape::getPatch(const Schedule &schedule) const {
   return patch;
 }
 
-Dims WindowShape::countPatches(const Schedule &schedule) const {
-  Dims counts = getPatch(schedule);
-  for (auto [count, size] : llvm::zip_equal(counts, sizes))
-    count = llvm::divideCeilSigned(size, count);
+Sizes WindowShape::countPatches(const Schedule &schedule) const {
+  Sizes counts;
+  for (auto [side, dim] : llvm::zip_equal(getPatch(schedule), covered))
+    counts.push_back(dim.getEnd().ceilDiv(side));
   return counts;
+}
+
+Size WindowShape::countThreads(const Schedule &schedule) const {
+  return llvm::product_of(countPatches(schedule), Size(1));
 }
 
 static int64_t getLongestSide(const WindowShape &shape, size_t fromLast) {
@@ -105,14 +109,15 @@ Candidates WindowShape::listCandidates(WorkOp work, Target target) const {
       traffic *= 1 + 0.05 * (vector < widest) +
                  0.1 * static_cast<double>(results * words) / kMostResults;
       model.add(schedule,
-                model.estimate(schedule,
-                               llvm::product_of(countPatches(schedule)),
-                               taps / schedule.unroll, traffic));
+                model.estimate(
+                    schedule,
+                    std::max<int64_t>(countThreads(schedule).getTypical(), 1),
+                    taps / schedule.unroll, traffic));
     }
   return model.candidates;
 }
 
 void WindowShape::describe(KernelDescription &description) const {
   description.sizes = {{"places", llvm::product_of(sizes)}, {"taps", taps}};
-  cover(description, llvm::product_of(countPatches(description.schedule)));
+  cover(description, countThreads(description.schedule));
 }

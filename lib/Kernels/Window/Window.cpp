@@ -14,7 +14,7 @@ static constexpr int64_t kMostTaps = 512;
 
 std::optional<WindowShape> WindowShape::match(ReduceOp reduce) {
   Lines lines(reduce);
-  if (lines.length > kMostTaps || lines.across.empty())
+  if (lines.length > kMostTaps || lines.across.empty() || hasWithin(reduce))
     return std::nullopt;
   WindowShape shape(reduce, lines.length);
   IndexSpace space;

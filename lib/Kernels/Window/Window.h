@@ -10,6 +10,7 @@
 
 #include "Tensors.h"
 
+#include "Accy/Analysis/Demand.h"
 #include "Accy/Kernels/Kind.h"
 
 namespace accy {
@@ -22,11 +23,14 @@ struct WindowShape final : WorkShape {
   /// The patch's extent along each dimension of the results.
   Dims getPatch(const Schedule &schedule) const;
   /// How many patches cover each.
-  Dims countPatches(const Schedule &schedule) const;
+  Sizes countPatches(const Schedule &schedule) const;
+  Size countThreads(const Schedule &schedule) const;
 
   ReduceOp reduce;
   llvm::ArrayRef<int64_t> sizes;
   int64_t taps;
+  /// What a call needs of each dimension of the results.
+  Coverages covered;
   /// The dimensions along which the window slides, but for the last, and how.
   /// At most two, of which the later one has the columns.
   llvm::SmallVector<std::pair<int64_t, WindowAxis>, 2> sliding;
@@ -38,7 +42,8 @@ struct WindowShape final : WorkShape {
 
 private:
   WindowShape(ReduceOp reduce, int64_t taps)
-      : reduce(reduce), sizes(getSizes(reduce.getResult(0))), taps(taps) {}
+      : reduce(reduce), sizes(getSizes(reduce.getResult(0))), taps(taps),
+        covered(getDemand(reduce.getResults()).split(sizes)) {}
 };
 
 /// Pads these dimensions of the tensor with `fill`, and gives its window.

@@ -4,6 +4,7 @@
 #include "Accy/Runtime/Plan.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Transforms/Bufferize.h"
+#include "Accy/Transforms/Slots.h"
 #include "Steps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -83,14 +84,6 @@ private:
   std::set<std::pair<int64_t, int64_t>> holesBySize;
 };
 
-struct Slot {
-  int64_t offset = 0;
-  size_t usesLeft = 0;
-  int64_t bytes = 0;
-  /// Its first launch, and its last.
-  size_t first = 0, last = SIZE_MAX;
-};
-
 } // namespace
 
 static int64_t getSlotBytes(Value buffer) {
@@ -99,9 +92,7 @@ static int64_t getSlotBytes(Value buffer) {
                     runtime::kRangeAlignment));
 }
 
-/// Places the largest slots first, each as low as those that are live with it
-/// allow. Gives the bytes of the arena.
-static int64_t placeBySize(MutableArrayRef<Slot> slots) {
+int64_t accy::placeBySize(MutableArrayRef<Slot> slots) {
   std::multimap<int64_t, Slot *, std::greater<>> bySize;
   for (Slot &slot : slots)
     bySize.emplace(slot.bytes, &slot);

@@ -3,6 +3,7 @@
 #include "Rewrites.h"
 
 #include "Accy/Analysis/Fingerprint.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Tile/TileOps.h"
 #include "Accy/Kernels/FormerKinds.h"
 #include "Accy/Support/AttributeNames.h"
@@ -174,7 +175,7 @@ static LogicalResult checkStraightFunctions(ModuleOp module) {
 
 static LogicalResult prepareProgram(func::FuncOp function,
                                     const Planning &planning) {
-  if (!planning.options.tuning.empty())
+  if (!planning.options.tuning.empty() && !isSymbolic(function))
     markFormerWorks(function, planning);
   // These would hide a pattern. Other slices could break one up, so they wait.
   narrowDots(function, planning.log, /*onlyScores=*/true);
@@ -187,6 +188,9 @@ static LogicalResult prepareProgram(func::FuncOp function,
 
 LogicalResult accy::prepareForFusion(ModuleOp module,
                                      const Planning &planning) {
+  if (hasUnboundSizes(module))
+    return emitError(module.getLoc(),
+                     "the program has symbols; run accy-bound-sizes first");
   if (failed(checkStraightFunctions(module)))
     return failure();
   if (module->hasAttr(kPreparedAttrName))

@@ -1,5 +1,6 @@
 //===- ExpandWorks.cpp - The accy-expand-works pass -----------------------===//
 
+#include "Accy/Analysis/Demand.h"
 #include "Accy/Kernels/Kind.h"
 #include "Accy/Transforms/Passes.h"
 
@@ -13,11 +14,19 @@ namespace accy {
 using namespace mlir;
 using namespace accy;
 
-static LogicalResult expand(WorkOp work, Target target) {
-  FailureOr<PlannedWork> plan = PlannedWork::get(work, target);
-  if (failed(plan) || !plan->shape->needsSplitting(plan->schedule))
-    return plan;
-  for (WorkOp stage : plan->split()) {
+static LogicalResult expand(ModuleOp module, ArrayRef<WorkOp> works,
+                            Target target) {
+  SmallVector<WorkOp> stages;
+  for (WorkOp work : works) {
+    FailureOr<PlannedWork> plan = PlannedWork::get(work, target);
+    if (failed(plan))
+      return failure();
+    if (plan->shape->needsSplitting(plan->schedule))
+      stages.append(plan->split());
+  }
+  if (!stages.empty())
+    coverWorks(module);
+  for (WorkOp stage : stages) {
     FailureOr<PlannedWork> own = PlannedWork::get(stage, target);
     if (failed(own))
       return failure();
@@ -38,9 +47,8 @@ struct ExpandWorksPass : accy::impl::ExpandWorksPassBase<ExpandWorksPass> {
           work->getNumResults() > 0)
         works.push_back(work);
     });
-    for (WorkOp work : works)
-      if (failed(expand(work, *target)))
-        return signalPassFailure();
+    if (failed(expand(getOperation(), works, *target)))
+      signalPassFailure();
   }
 };
 } // namespace

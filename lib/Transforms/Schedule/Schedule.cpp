@@ -2,6 +2,7 @@
 
 #include "Tuning.h"
 
+#include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Fingerprint.h"
 #include "Accy/Dialect/Tile/TileOps.h"
 #include "Accy/Kernels/Trials.h"
@@ -94,6 +95,8 @@ static LogicalResult scheduleProgram(func::FuncOp function,
       failed(Fusion(function, planning).run(groupers)))
     return failure();
   removeBarriers(function);
+  if (isSymbolic(function))
+    return success();
   for (WorkOp work : function.getOps<WorkOp>())
     if (failed(chooser.choose(work)))
       return failure();
@@ -115,6 +118,11 @@ static LogicalResult scheduleModule(ModuleOp module, const Planning &planning) {
   for (auto function : module.getOps<func::FuncOp>())
     if (failed(scheduleProgram(function, planning, chooser)))
       return failure();
+  // What a call needs of a work is known only once all works are.
+  coverWorks(module);
+  auto choose = [&](WorkOp work) { return WalkResult(chooser.choose(work)); };
+  if (isSymbolic(module) && module.walk(choose).wasInterrupted())
+    return failure();
   tuning.warnOfUnusedEntries(module.getContext());
   return success();
 }

@@ -2,6 +2,7 @@
 
 #include "Accy/Conversion/Frontend.h"
 #include "Accy/Dialect/Accy/AttentionView.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Rules.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -26,7 +27,7 @@ struct ApplyRules : RewritePattern {
   LogicalResult matchAndRewrite(Operation *op,
                                 PatternRewriter &rewriter) const override {
     if (!isa_and_present<AccyDialect>(op->getDialect()) ||
-        isa<ConstantOp, YieldOp, WorkOp, StorageOp, PointerOp,
+        isa<ConstantOp, SizeOp, YieldOp, WorkOp, StorageOp, PointerOp,
             OptimizationBarrierOp, LoopOp, CaseOp>(op) ||
         op->getParentOfType<WorkOp>())
       return failure();
@@ -44,6 +45,11 @@ struct ApplyRules : RewritePattern {
 
 struct AccySimplifyPass : accy::impl::AccySimplifyBase<AccySimplifyPass> {
   void runOnOperation() override {
+    if (hasUnboundSizes(getOperation())) {
+      emitError(getOperation()->getLoc(),
+                "the program has symbols; run accy-bound-sizes first");
+      return signalPassFailure();
+    }
     getOperation()->walk<WalkOrder::PreOrder>([](func::FuncOp function) {
       OpBuilder builder(function.getBody());
       if (!function.isExternal())

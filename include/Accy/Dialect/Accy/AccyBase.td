@@ -9,12 +9,13 @@ include "mlir/IR/OpBase.td"
 def Accy_Dialect : Dialect {
   let name = "accy";
   let cppNamespace = "::accy";
-  let summary = "Tensor programs of static shape";
+  let summary = "Tensor programs";
   let description = [{
     Ops work on builtin ranked tensors of static shape, and have the meanings
     and attribute names of their StableHLO namesakes. The element types are
     `i1`, `i8` to `i64` (signed), `ui8` to `ui64`, `f16`, `bf16`, `f32`, `f64`,
-    `f8E4M3FN` and `f8E5M2`.
+    `f8E4M3FN` and `f8E5M2`. In a program with [symbolic sizes](symbolic.md),
+    attributes say how the shapes change from call to call.
   }];
   let dependentDialects = [
     "::mlir::arith::ArithDialect",
@@ -76,6 +77,30 @@ def Accy_DenseAttr : ElementsAttrBase<
 class Accy_Enum<string name, string summary, list<I32EnumCase> cases>
     : I32Enum<name, summary, cases> {
   let cppNamespace = "::accy";
+}
+
+def Accy_SizeAttr : AttrDef<Accy_Dialect, "Size"> {
+  let mnemonic = "size";
+  let summary = "an expression in symbols";
+  let parameters = (ins AttrParameter<"::accy::Size", "",
+                                      "const ::accy::Size &">:$value);
+  let builders = [AttrBuilder<(ins "const ::accy::Size &":$value), [{
+    return $_get($_ctxt, value);
+  }]>];
+  let skipDefaultBuilders = 1;
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Accy_CoverageAttr : AttrDef<Accy_Dialect, "Coverage"> {
+  let mnemonic = "coverage";
+  let summary = "the part of a tensor that a call uses";
+  let parameters = (ins AttrParameter<"::accy::Coverage", "",
+                                      "const ::accy::Coverage &">:$value);
+  let builders = [AttrBuilder<(ins "const ::accy::Coverage &":$value), [{
+    return $_get($_ctxt, value);
+  }]>];
+  let skipDefaultBuilders = 1;
+  let hasCustomAssemblyFormat = 1;
 }
 
 def Accy_ComparisonDirection : Accy_Enum<

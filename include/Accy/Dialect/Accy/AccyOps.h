@@ -17,6 +17,9 @@
 
 namespace accy {
 
+class Coverage;
+class Size;
+
 inline constexpr int64_t kMaxRank = 32;
 inline constexpr int64_t kMaxElements = int64_t{1} << 40;
 

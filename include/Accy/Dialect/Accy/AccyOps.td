@@ -22,6 +22,7 @@ include "Accy/Dialect/Accy/WindowOps.td"
 include "Accy/Dialect/Accy/OrderOps.td"
 include "Accy/Dialect/Accy/ControlOps.td"
 include "Accy/Dialect/Accy/AttentionOps.td"
+include "Accy/Dialect/Accy/SizeOps.td"
 include "Accy/Dialect/Accy/WorkOps.td"
 
 #endif // ACCY_DIALECT_ACCY_ACCYOPS_TD

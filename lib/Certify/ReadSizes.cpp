@@ -1,0 +1,165 @@
+//===- ReadSizes.cpp - The sizes of a call, as terms ----------------------===//
+//
+// The search is linear, and cannot multiply two unknowns. So a product of
+// symbols is a variable of its own, and so is an index times a size. An offset
+// `x S + y` into `K S` elements is then split into x < K and y < S: each
+// coordinate is below its size.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Accy/Support/AttributeNames.h"
+#include "ModelBuilder.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+using namespace accy;
+using namespace accy::certify;
+
+static std::optional<Size> getOwnSize(Value value) {
+  auto op = value.getDefiningOp<SizeOp>();
+  return op ? std::optional(op.getValue().getValue()) : std::nullopt;
+}
+
+Term ModelBuilder::getMonomial(const Size &monomial) {
+  if (auto known = monomials.find(monomial); known != monomials.end())
+    return known->second;
+  ArrayRef atoms = monomial.getTerms()[0].atoms;
+  const Size::Atom &atom = *atoms[0];
+  bool divides =
+      atom.kind == Size::Atom::Quotient || atom.kind == Size::Atom::Remainder;
+  Term term;
+  if (atoms.size() > 1 || atom.kind == Size::Atom::Variable ||
+      (divides && !atom.rhs.isConstant())) {
+    for (const auto &each : atoms.size() > 1 ? atoms : decltype(atoms)())
+      getMonomial(Size(Size::Term{{each}, 1}));
+    term = terms.addVariable(
+        {Integer(monomial.getLeast()), Integer(monomial.getBound())},
+        Origin::Opaque);
+  } else {
+    Term lhs = getSize(atom.lhs), rhs = getSize(atom.rhs);
+    term = atom.kind == Size::Atom::Quotient ? terms.divide(lhs, rhs.constant)
+           : atom.kind == Size::Atom::Remainder
+               ? terms.modulo(lhs, rhs.constant)
+           : atom.kind == Size::Atom::Min ? terms.min(lhs, rhs)
+                                          : terms.max(lhs, rhs);
+  }
+  return monomials[monomial] = term;
+}
+
+Term ModelBuilder::getSize(const Size &size) {
+  Term sum = size.getConstant();
+  for (const Size::Term &term : size.getTerms())
+    if (!term.atoms.empty())
+      sum.add(getMonomial(Size(Size::Term{term.atoms, 1})),
+              Integer(term.factor));
+  return sum;
+}
+
+void ModelBuilder::assumeSizes(Scope &launch) {
+  kernel.walk([&](SizeOp op) { getSize(op.getValue().getValue()); });
+  for (const Coverage &coverage : coverages)
+    getSize(coverage.count());
+  if (std::optional<Size> blocks = readSize(kernel->getAttr(kBlocksAttrName)))
+    addConstraint(terms, launch.guards, getSize(*blocks) - model.block[0] - 1);
+  for (const Size &requirement : requirements)
+    if (requirement.getLeast() < 0)
+      addConstraint(terms, launch.guards, getSize(requirement));
+  // A product is 0 if a factor is.
+  for (const auto &[product, term] : monomials)
+    for (const auto &[factor, own] : monomials)
+      if (std::optional<Size> rest = product.divideExactly(factor);
+          rest && *rest != 1 && factor.getLeast() == 0 && rest->getLeast() >= 0)
+        addConstraint(terms, launch.guards,
+                      own * Integer(rest->getBound()) - term);
+  launchGuards = launch.guards.size();
+}
+
+std::optional<Term> ModelBuilder::interpretSized(Operation *op) {
+  if (auto size = dyn_cast<SizeOp>(op))
+    return getSize(size.getValue().getValue());
+  std::optional<Size> size =
+      op->getNumOperands() == 2 && op->getResult(0).getType().isIndex()
+          ? getOwnSize(op->getOperand(1))
+          : std::nullopt;
+  if (!size || size->isConstant())
+    return std::nullopt;
+  Term lhs = lookup(op->getOperand(0)), rhs = getSize(*size);
+  auto isAtLeast = [&](int64_t least) {
+    auto [known, isNew] = leastSizes.try_emplace({scope, *size - least});
+    if (isNew)
+      known->second = follows(rhs - least);
+    return known->second;
+  };
+  Bounds left = terms.getRange(lhs), right = terms.getRange(rhs);
+  if (isa<arith::MulIOp>(op) && !lhs.isConstant()) {
+    Term product = terms.addVariable(terms.getRange(terms.multiply(lhs, rhs)),
+                                     Origin::Opaque);
+    if (!product.isConstant())
+      products[product.addends[0].atom] = {lhs, *size};
+    return product;
+  }
+  // The ranges then show what the guards do.
+  if (isa<arith::MinSIOp>(op) && right.low < 0 && isAtLeast(0))
+    return terms.min(lhs, terms.max(rhs, 0));
+  if (!isa<arith::DivUIOp, arith::RemUIOp>(op) || !isAtLeast(1) ||
+      !follows(lhs))
+    return std::nullopt;
+  Term result = terms.addVariable({Integer(0), std::max(left.high, Integer(0))},
+                                  Origin::Opaque);
+  return isa<arith::DivUIOp>(op) ? result
+                                 : terms.min(result, terms.max(rhs - 1, 0));
+}
+
+/// Whether the offset, or a guard on the way to it, speaks of the product of
+/// symbols that `count` has.
+bool ModelBuilder::mentions(const Term &offset, const Size &count) {
+  if (count.isConstant() || count.getTerms()[0].atoms.size() == 1)
+    return true;
+  Term product = getMonomial(Size(Size::Term{count.getTerms()[0].atoms, 1}));
+  Constraints roots(
+      ArrayRef(scope->guards)
+          .drop_front(std::min(launchGuards, scope->guards.size())));
+  roots.push_back(offset);
+  if (!model.block[0].isConstant() &&
+      llvm::is_contained(terms.getAtoms(offset),
+                         model.block[0].addends[0].atom))
+    roots.push_back(
+        getSize(readSize(kernel->getAttr(kBlocksAttrName)).value_or(0)));
+  return product.isConstant() ||
+         llvm::is_contained(terms.getAtoms(roots), product.addends[0].atom);
+}
+
+void ModelBuilder::claimBelow(Operation *op, const Term &offset, int64_t span,
+                              const Size &count, const Coverage &coverage) {
+  auto split = [&](const Term &outer, const Term &inner, const Size &stride) {
+    std::optional<Size> rows = count.divideExactly(stride);
+    if (rows) {
+      claimBelow(op, inner, span, stride, coverage);
+      claimBelow(op, outer, 1, *rows, coverage);
+    }
+    return rows.has_value();
+  };
+  for (const auto &[atom, factor] : offset.addends)
+    if (auto found = products.find(atom);
+        found != products.end() && factor > 0 && factor <= kMaxElements &&
+        split(found->second.first, offset - Term::of(atom) * factor,
+              found->second.second * static_cast<int64_t>(factor)))
+      return;
+  // Where the outer coordinate is a constant, no product is left to see.
+  if (!mentions(offset, count)) {
+    Size stride = count;
+    for (const Coverage::Run &run : coverage.getRuns()) {
+      stride = stride.divideExactly(run.size).value_or(stride);
+      if (run.isWhole() || stride == count)
+        continue;
+      Term step = getSize(stride);
+      Integer row(0);
+      if (!step.isConstant())
+        row = offset.getFactor(step.addends[0].atom) / step.addends[0].factor;
+      if (split(row, offset - step * row, stride))
+        return;
+    }
+  }
+  claimInside(op, offset, span, getSize(count), "elements");
+}

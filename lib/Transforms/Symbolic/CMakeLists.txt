@@ -1,0 +1,14 @@
+accy_add_mlir_library(AccySymbolic
+  Arena.cpp
+  BoundHeroes.cpp
+  BoundIndexingOps.cpp
+  BoundShapeOps.cpp
+  BoundSizes.cpp
+  BoundedBuilder.cpp
+  FitSizes.cpp
+  Variants.cpp
+
+  LINK
+  AccyBufferize
+  AccyKernels
+)
