@@ -9,7 +9,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import starmap
+from itertools import cycle, starmap
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -20,6 +20,7 @@ from torch._C._dynamo.guards import _empty_strided_cpu
 from torch._dynamo.backends.common import aot_autograd
 
 import accy.jax
+from accy import _call
 from benchmarks.markdown import fill_page, format_table
 
 PAGE = Path(__file__).parents[1] / "docs/performance.md"
@@ -114,6 +115,47 @@ def executable_rows(many: int) -> Iterator[Row]:
     yield f"`Graph.replay`, {many - 1} inputs", "`exe(...)`", replay, partial(exe, *tensors), None
 
 
+def compile_layers(count: int, rows: int, is_dynamic: bool) -> accy.Executable:
+    """Each layer is a dot, a reduction and a scan, with its own weights."""
+    x, w = f"tensor<{rows}x256xf16>", "tensor<256x256xf16>"
+    symbol = f'#accy.size<symbol("rows", bound = 8192, typical = {rows})>'
+    shape = f"{{accy.shape = [{symbol}, 256]}}" if is_dynamic else ""
+    weights = ", ".join(f"%w{n}: {w}" for n in range(count))
+    layers = "".join(
+        f"""
+        %p{n} = accy.dot_general %x{n}, %w{n} contract = [1] x [0] : {x}, {w} -> {x}
+        %m{n} = accy.reduce %p{n} init %zero dims = [0] : {x} -> tensor<256xf16> with max
+        %b{n} = accy.broadcast_in_dim %m{n} dims = [1] : tensor<256xf16> -> {x}
+        %d{n} = accy.sub %p{n}, %b{n} : {x}
+        %x{n + 1} = accy.scan %d{n} dim = 1 : {x} with add"""
+        for n in range(count)
+    )
+    text = f"""func.func @main(%x0: {x} {shape}, {weights}) -> {x} {{
+        %zero = accy.constant dense<0.0> : tensor<f16> {layers}
+        return %x{count} : {x}
+    }}"""
+    return accy.compile(text)
+
+
+def dynamic_rows(many: int) -> Iterator[Row]:
+    weights = [torch.ones(256, 256, dtype=torch.float16) for _ in range(many // 3)]
+    inputs = [torch.ones(rows, 256, dtype=torch.float16) for rows in (128, 127)]
+    dynamic, static = (compile_layers(len(weights), 128, each) for each in (True, False))
+    name = f"`exe(...)`, {len(dynamic.plan['launches'])} variants"
+    peer_name, peer = (
+        f"{len(static.plan['launches'])} static launches",
+        partial(static, inputs[0], *weights),
+    )
+    yield f"{name}, one size", peer_name, partial(dynamic, inputs[0], *weights), peer, None
+    calls = cycle([partial(dynamic, x, *weights) for x in inputs])
+    yield f"{name}, a new size each call", peer_name, lambda: next(calls)(), peer, None
+    ours, theirs = (
+        partial(_call.Call(exe, [inputs[0], *weights], "auto", None, None).run, 0)
+        for exe in (dynamic, static)
+    )
+    yield f"{name}, arrays already bound", peer_name, ours, theirs, None
+
+
 def measure(calls: Sequence[Call], rounds: int) -> list[float]:
     """Median microseconds of CPU time. The calls take turns, so a busy machine slows all alike."""
     times: list[list[float]] = [[] for _ in calls]
@@ -135,7 +177,7 @@ def main() -> None:
     jax.config.update("jax_platforms", "cpu")
     move_tensors_to_gpu()
     lines = []
-    for rows in (torch_rows, jax_rows, executable_rows):
+    for rows in (torch_rows, jax_rows, executable_rows, dynamic_rows):
         for name, peer_name, ours, peer, goal in rows(options.tensors):
             mine, theirs = measure((ours, peer), options.rounds)
             ratio = mine / theirs

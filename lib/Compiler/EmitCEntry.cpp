@@ -158,7 +158,8 @@ void CEntry::defineSizes(llvm::raw_ostream &os) const {
   sizes.refuseUnmetRequirements();
   std::string stores;
   auto store = [&](const std::string &field, const std::string &value) {
-    sizes.refuse(value + " < 0");
+    if (!llvm::isDigit(value[0]))
+      sizes.refuse(value + " < 0");
     stores += formatv("sizes->{0} = {1};\n", field, value);
   };
   store("arena_bytes", sizes.get(plan.arenaBytesAtLaunch, plan.arenaBytes));

@@ -90,20 +90,25 @@ DeviceRange Executable::locate(BufferRef buffer, const Call &call) const {
 void Executable::locateAll(size_t index, const Call &call,
                            Parameters &parameters) const {
   auto &[addresses, maps, values, slots] = parameters;
-  addresses.clear();
+  const Launch &launch = plan.launches[index];
+  const std::vector<LaunchTable::Row> &scalars =
+      table->getLaunch(index).scalars;
+  addresses.resize(launch.arguments.size() + scalars.size() +
+                   launch.tensorMaps.size());
   slots.clear();
-  auto use = [&](BufferRef buffer) {
+  auto next = addresses.begin();
+  auto use = [&, declares =
+                     bool(device->getDriver().declareSlots)](BufferRef buffer) {
     DeviceRange range = locate(buffer, call);
-    if (device->getDriver().declareSlots && range.bytes &&
-        !std::ranges::count(slots, range))
+    if (declares && range.bytes && !std::ranges::count(slots, range))
       slots.push_back(range);
-    addresses.push_back(range.address);
+    *next++ = range.address;
   };
-  for (BufferRef buffer : plan.launches[index].arguments)
+  for (BufferRef buffer : launch.arguments)
     use(buffer);
-  for (LaunchTable::Row scalar : table->getLaunch(index).scalars)
-    addresses.push_back(call.values[scalar]);
-  for (const TensorMap &map : plan.launches[index].tensorMaps)
+  for (LaunchTable::Row scalar : scalars)
+    *next++ = call.values[scalar];
+  for (const TensorMap &map : launch.tensorMaps)
     use(map.buffer);
 }
 
@@ -149,16 +154,24 @@ Status Executable::encodeMaps(size_t index, const Call &call,
   values.clear();
   for (size_t i = 0; i < addresses.size() - maps.size(); ++i)
     values.push_back(&addresses[i]);
+  std::unique_lock lock(*mapMutex, std::defer_lock);
+  if (!maps.empty())
+    lock.lock();
   for (size_t i = 0; i < maps.size(); ++i) {
-    std::optional<MapExtent> covered =
-        LaunchTable::getExtent(table->getLaunch(index).maps[i], call.values);
-    CUdeviceptr buffer = covered ? addresses[values.size()] : kNowhere;
-    const MapExtent &extent = covered ? *covered : kOneElement;
-    std::scoped_lock lock(*mapMutex);
+    const LaunchTable::Map &rows = table->getLaunch(index).maps[i];
     EncodedMap &last = (*kernels[index].maps)[i];
-    if (buffer != last.buffer || extent != last.extent) {
-      ACCY_TRY(encode(driver, launch.tensorMaps[i], buffer, extent, maps[i]));
-      last = {maps[i], buffer, extent};
+    if (CUdeviceptr buffer = addresses[values.size()];
+        !buffer || buffer != last.buffer ||
+        !LaunchTable::hasExtent(rows, call.values, last.extent)) {
+      std::optional<MapExtent> covered =
+          LaunchTable::getExtent(rows, call.values);
+      EncodedMap next = {
+          {}, covered ? buffer : kNowhere, covered.value_or(kOneElement)};
+      if (next.buffer != last.buffer || next.extent != last.extent) {
+        ACCY_TRY(encode(driver, launch.tensorMaps[i], next.buffer, next.extent,
+                        next.bytes));
+        last = next;
+      }
     }
     maps[i] = last.bytes;
     values.push_back(&maps[i]);
@@ -184,18 +197,19 @@ Status Executable::enqueue(size_t index, const Call &call,
                            Parameters &parameters, CUstream stream,
                            bool mayOverlap) const {
   locateAll(index, call, parameters);
-  ACCY_TRY(encodeMaps(index, call, parameters));
   // Addresses and scalars alone go as one sized block, which the driver checks
   // against the kernel. Only the driver knows the padding before a map, so with
   // maps the parameters go one by one.
-  bool hasMaps = !parameters.maps.empty();
+  const Launch &launch = plan.launches[index];
+  const Driver &driver = device->getDriver();
+  bool hasMaps = !launch.tensorMaps.empty();
+  if (hasMaps || driver.declareSlots)
+    ACCY_TRY(encodeMaps(index, call, parameters));
   size_t bytes = parameters.addresses.size() * sizeof(CUdeviceptr);
   std::array<void *, 5> block = {
       CU_LAUNCH_PARAM_BUFFER_POINTER, parameters.addresses.data(),
       CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
-  const Launch &launch = plan.launches[index];
   CUfunction function = kernels[index].function;
-  const Driver &driver = device->getDriver();
   CUlaunchConfig config = configure(index, call);
   config.hStream = stream;
   void **values = hasMaps ? parameters.values.data() : nullptr;
@@ -250,8 +264,12 @@ Status Executable::run(const Call &call, CUstream stream) const {
   return device->enter("launch the program", [&]() -> Status {
     if (plan.waits())
       ACCY_TRY(checkNotRecording(driver, stream));
-    return kernels.empty() ? Status()
-                           : plan.follow({std::ref(launch), std::ref(steer)});
+    if (!plan.steps.empty() && !kernels.empty())
+      return plan.follow({std::ref(launch), std::ref(steer)});
+    // Here a launch that is skipped costs no call.
+    for (size_t index = 0; index < kernels.size(); ++index)
+      ACCY_TRY(launch(index));
+    return {};
   });
 }
 

@@ -52,6 +52,14 @@ public:
   }
   /// Nothing if the map is empty.
   static std::optional<MapExtent> getExtent(const Map &map, Values values);
+  static bool hasExtent(const Map &map, Values values,
+                        const MapExtent &extent) {
+    bool isSame = values[map.offset] == extent.offset;
+    for (size_t d = 0; d < map.sizes.size(); ++d)
+      isSame &= values[map.sizes[d]] == extent.sizes[d] &&
+                (d == 0 || values[map.strides[d - 1]] == extent.strides[d - 1]);
+    return isSame;
+  }
 
 private:
   struct Distinct {

@@ -97,7 +97,7 @@ Status Solution::assign(size_t symbol, int64_t value, const Source &source) {
   if (value > bound)
     return refuse("past its bound of ", bound);
   if (value < least)
-    return refuse("under its least value, or lower bound, of ", least);
+    return refuse("under its lower bound of ", least);
   if (divisor != 1 && value % divisor != 0)
     return refuse("not a multiple of ", divisor);
   symbols[symbol] = value;

@@ -14,7 +14,7 @@ from accy._devices import parse_device
 from accy._errors import Error
 from accy._nibbles import holds_nibbles
 from accy._profile import Profile, predict
-from accy._types import TensorType
+from accy._types import DType, TensorType
 
 StrPath = str | os.PathLike[str]
 # A CUDA ordinal, or None for the simulator.
@@ -171,8 +171,10 @@ class Executable:
             return self._types[slot]
         return TensorType(sizes.get_shape(slot), self._types[slot].dtype)
 
-    def _get_stored(self, slot: int, sizes: _native.Sizes | None) -> TensorType:
-        return self._get_type(slot, sizes).stored if slot in self._dynamic else self._stored[slot]
+    def _get_stored(self, slot: int, sizes: _native.Sizes | None) -> tuple[tuple[int, ...], DType]:
+        if sizes is None or slot not in self._dynamic:
+            return self._stored[slot]
+        return sizes.get_layout(slot)[0], self._stored[slot].dtype
 
     def _choose_place(self, device: str, gpus: set[int]) -> Place:
         named = parse_device(device)

@@ -73,6 +73,43 @@ int main(void) {
   model_2_models_unload(module);
 }
 """
+SYMBOLIC_MAIN = r"""
+#include "sized.h"
+#include <stdio.h>
+#define CHECK(call) if ((call) != CUDA_SUCCESS) return __LINE__
+#define REFUSED(call) if ((call) != CUDA_ERROR_INVALID_VALUE) return __LINE__
+static uint16_t halves[72 * 72];
+static float sums[72 * 64];
+int main(void) {
+  CUcontext context;
+  CUdeviceptr in, out, arena;
+  sized_module *module;
+  sized_main_sizes sizes;
+  CHECK(cuInit(0));
+  CHECK(cuDevicePrimaryCtxRetain(&context, 0));
+  CHECK(cuCtxPushCurrent(context));
+  CHECK(sized_load(0, &module));
+  CHECK(fread(halves, sizeof halves, 1, stdin) - 1);
+  CHECK(cuMemAlloc(&in, sizeof halves));
+  CHECK(cuMemcpyHtoDAsync(in, halves, sizeof halves, NULL));
+  REFUSED(sized_main_get_sizes(8193, 8, 0, &sizes));
+  REFUSED(sized_main_get_sizes(4, 12, 0, &sizes));
+  REFUSED(sized_main_get_sizes(4, 8, -5, &sizes));
+  REFUSED(sized_main(module, 4, 8, 0, (uint16_t *)in, (uint16_t *)in, NULL, NULL, NULL));
+  CHECK(sized_main(module, 0, 8, 0, NULL, (uint16_t *)in, NULL, NULL, NULL));
+  for (int m = 3, k = 72; m < 72; m += 67, k -= 64) {
+    CHECK(sized_main_get_sizes(m, k, -2, &sizes));
+    CHECK(sizes.out0.shape[0] - m);
+    CHECK(cuMemAlloc(&out, (size_t)sizes.out0.bytes));
+    CHECK(cuMemAlloc(&arena, (size_t)sizes.arena_bytes));
+    CHECK(sized_main(module, m, k, -2, (uint16_t *)in, (uint16_t *)in, (float *)out, (void *)arena,
+                     NULL));
+    CHECK(cuMemcpyDtoHAsync(sums, out, (size_t)sizes.out0.bytes, NULL));
+    CHECK(cuStreamSynchronize(NULL));
+    fwrite(sums, (size_t)sizes.out0.bytes, 1, stdout);
+  }
+}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -107,6 +144,28 @@ def test_entries_with_odd_names_on_each_gpu(program, gpu):
 def test_a_gpu_with_no_build_is_refused(program):
     done = subprocess.run(program, env=os.environ | {"ACCY_FAKE_GPUS": "80"}, check=False)
     assert "_load(0" in MAIN.splitlines()[done.returncode - 1]
+
+
+def test_a_symbolic_entry_takes_its_sizes(tmp_path):
+    source = ROOT / "test/artifacts/format_2/symbols.txt"
+    flags = ["--target=sm_80", "--target=sm_90a", "--emit=c"]
+    call("accy-compile", source, *flags, "-o", tmp_path / "sized")
+    (tmp_path / "main.c").write_text(SYMBOLIC_MAIN)
+    files = "main.c", "sized.c", DRIVER / "libcuda.so.1"
+    subprocess.run([COMPILER, *FLAGS, *files, "-o", "main"], cwd=tmp_path, check=True)
+    x = np.random.default_rng(0).integers(-3, 4, 72 * 72).astype(np.float32)
+    expected = [
+        (x[: m * k].reshape(m, k) @ x[: k * 64].reshape(k, 64)).cumsum(1) - 2
+        for m, k in [(3, 72), (70, 8)]
+    ]
+    for gpu in ("80", "90"):
+        settings = os.environ | {"ACCY_FAKE_GPUS": gpu}
+        printed = subprocess.check_output(
+            tmp_path / "main", input=np.float16(x).tobytes(), env=settings
+        )
+        np.testing.assert_array_equal(
+            np.frombuffer(printed, np.float32), np.concatenate(expected, None)
+        )
 
 
 def test_nothing_is_half_written(tmp_path):

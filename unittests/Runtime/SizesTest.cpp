@@ -77,8 +77,8 @@ TEST(Sizes, AnErrorNamesTheArgument) {
       "dimension 0 of argument 0 ('x') is 101, past its bound of 100"));
   EXPECT_TRUE(failsWith(solve(plan, 1, 61),
                         "('y') is 61, so m is 60, past its bound of 50"));
-  EXPECT_TRUE(
-      failsWith(solve(plan, 4, 4), "('y') is 4, so m is 0, under its least"));
+  EXPECT_TRUE(failsWith(solve(plan, 4, 4),
+                        "('y') is 4, so m is 0, under its lower bound"));
   EXPECT_TRUE(failsWith(solve(plan, 4, 7), "('y') is 7, not a multiple of 2"));
   EXPECT_TRUE(
       failsWith(solve(plan, 4, 6, INT64_MIN), "argument 2 ('k') is -9223"));

@@ -2,6 +2,8 @@
 
 #include "Tuning.h"
 
+#include "Accy/Analysis/Demand.h"
+#include "Accy/Analysis/Indexing.h"
 #include "Accy/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -132,6 +134,34 @@ void Tuning::warnOfUnusedEntries(MLIRContext *context) const {
         << " entries are stale and are ignored: the program has no such work";
 }
 
+static Signature::Tensor describeOperand(WorkOp work, unsigned number) {
+  Value inner = work.getBody().getArgument(number);
+  return {getStorage(inner).split(getSizes(inner))};
+}
+
+/// A work's tensors need not give its symbols, so each becomes an argument.
+static void addSymbols(const Signature &whole, Signature &own, Block *body) {
+  SmallVector<Symbol> symbols;
+  auto add = [&](const Size &size) {
+    for (const Symbol &symbol : size.getSymbols())
+      if (!llvm::is_contained(symbols, symbol))
+        symbols.push_back(symbol);
+  };
+  for (const Signature::Tensor &argument : whole.arguments) {
+    add(argument.value.value_or(0));
+    for (const Coverage &dimension : argument.dimensions)
+      add(dimension.count());
+  }
+  Operation *function = body->getParentOp();
+  for (const Symbol &symbol : symbols) {
+    body->addArgument(
+        RankedTensorType::get({}, IntegerType::get(function->getContext(), 64)),
+        function->getLoc());
+    own.arguments.push_back({{}, Size(symbol)});
+  }
+  own.requirements = whole.requirements;
+}
+
 static std::string printAlone(WorkOp work) {
   OpBuilder builder(work.getContext());
   Location loc = work.getLoc();
@@ -143,10 +173,20 @@ static std::string printAlone(WorkOp work) {
   Block *body = function.addEntryBlock();
   builder.setInsertionPointToEnd(body);
   SmallVector<Value> operands;
-  for (Value operand : work.getOperands()) {
+  Signature signature;
+  for (auto [number, operand] : llvm::enumerate(work.getOperands())) {
     auto empty = operand.getDefiningOp<tensor::EmptyOp>();
     operands.push_back(empty ? Value(builder.clone(*empty)->getResult(0))
                              : body->addArgument(operand.getType(), loc));
+    if (!empty)
+      signature.arguments.push_back(describeOperand(work, number));
+    if (number >= work.getInputs().size())
+      signature.results.push_back(describeOperand(work, number));
+  }
+  if (std::optional<Signature> whole = Signature::find(work)) {
+    addSymbols(*whole, signature, body);
+    (*module)->setAttr(kSignatureAttrName,
+                       signature.getAttribute(work.getContext()));
   }
   Operation *copy = builder.clone(*work);
   copy->setOperands(operands);

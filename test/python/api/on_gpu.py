@@ -395,3 +395,11 @@ def test_dynamic_sizes(kind):
         for first, second in runs:
             assert_array_equal(np.asarray(first), x + 6, strict=True)
             assert_array_equal(np.asarray(second), y + 4, strict=True)
+
+
+def test_tunes_a_symbolic_program(tmp_path):
+    source = Path(__file__).parents[2] / "artifacts/format_2/symbols.txt"
+    source = source.read_text().replace("256x64", "8x64").replace("typical = 256", "typical = 8")
+    tuning = accy.tune(source, tmp_path / "tuning.json", candidates=1)
+    assert [len(work["trials"]) for work in tuning["works"]] == [1, 1]
+    assert tuning["method"].startswith("timed on")

@@ -50,6 +50,20 @@ def test_steps_still_run(index):
     np.testing.assert_array_equal(result, [expected, -expected][index])
 
 
+@pytest.mark.parametrize(("m", "k"), [(0, 8), (1, 256), (65, 72), (2100, 8)])
+def test_symbols_still_run(rng, m, k):
+    folder = KEPT.parent / "format_2/symbols"
+    a, b = whole(rng, (m, k), np.float16), whole(rng, (k, 64), np.float16)
+    expected = (np.float32(a) @ np.float32(b)).cumsum(1) + 3
+    for results in (
+        harness.Artifact(folder).run(a, b, np.int32(3)).results,
+        accy.load(folder)(a, b, 3),
+    ):
+        np.testing.assert_array_equal(results[0], expected, strict=True)
+    with pytest.raises(ValueError, match="the shift is too low"):
+        accy.load(folder)(a[:1], b, -2)
+
+
 def test_stored_schedules_still_hold(run_program):
     """Both files are what the release of format 1 made of its source."""
     run = run_program((KEPT / "scheduled.txt").read_text(), *ARGUMENTS, target="sm_90a")

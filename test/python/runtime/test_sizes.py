@@ -1,4 +1,4 @@
-"""accy-run and Python take dynamic sizes from the arrays, here for an artifact made by hand."""
+"""accy-run and Python take dynamic sizes from the arrays. Most tests need no compiler."""
 
 import json
 import pickle
@@ -11,6 +11,7 @@ import accy
 from benchmarks import harness
 
 BY_HAND = harness.ROOT / "test/artifacts/by_hand"
+SOURCE = harness.ROOT / "test/artifacts/format_2/symbols.txt"
 
 
 def count(n):
@@ -107,3 +108,32 @@ def test_a_profile_is_of_the_launches_that_run(exe, tmp_path):
     harness.call("accy-run", BY_HAND, *flags, f"--profile={tmp_path / 'profile.json'}")
     launches = json.loads((tmp_path / "profile.json").read_bytes())["launches"]
     assert len(launches) == len(empty.launches) == 1
+
+
+def test_builds_share_the_larger_arena_at_each_size(tmp_path):
+    """How a sum is split depends on the number of multiprocessors."""
+    (tmp_path / "sum.mlir").write_text("""
+    #rows = #accy.size<symbol("rows", bound = 1048576, typical = 262144)>
+    #columns = #accy.size<symbol("columns", bound = 16, typical = 4)>
+    func.func @main(%x: tensor<262144x4xf32> {accy.shape = [#rows, #columns]}) -> tensor<4xf32> {
+      %zero = accy.constant dense<0.0> : tensor<f32>
+      %r = accy.reduce %x init %zero dims = [0] : tensor<262144x4xf32> -> tensor<4xf32> with add
+      return %r : tensor<4xf32>
+    }""")
+    artifact = harness.compile_file(
+        tmp_path / "sum.mlir", tmp_path / "both", "--target=sm_90a", target="sm_86"
+    )
+    assert "max" in artifact.plan["arena_bytes_at_launch"]
+    x = np.float32(count(9000).reshape(-1, 3) % 5)
+    for target in ("sm_86", "sm_90a"):
+        assert_array_equal(artifact.run(x, flags=[f"--target={target}"]).results[0], x.sum(0))
+
+
+@pytest.mark.filterwarnings("ignore:accy.tune has no GPU")
+@pytest.mark.filterwarnings("error:.*stale")
+def test_a_symbolic_program_is_tuned_at_its_typical_sizes(tmp_path):
+    tuning = accy.tune(SOURCE, tmp_path / "tuning.json", "sm_80", device="sim", candidates=2)
+    assert [len(work["trials"]) for work in tuning["works"]] == [2, 2]
+    tuned = accy.compile(SOURCE, "sm_80", tuning=tmp_path / "tuning.json")
+    best = tuning["works"][0]["trials"][0]["predicted_seconds"]
+    assert tuned.profile().launches[0]["microseconds"] == pytest.approx(best * 1e6, rel=0.05)
