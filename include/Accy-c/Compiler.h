@@ -114,6 +114,20 @@ AccyError *accyBuilderEndCombiner(AccyBuilder *builder,
 /// their places, or null for none. It holds for each later accyBuilderPrint.
 AccyError *accyBuilderDeclarePacked(AccyBuilder *builder, const char *type);
 
+/// Says how the shape of an argument, or of an op's first result, changes with
+/// the symbols of docs/symbolic.md. Its type has the typical sizes. `sizes` is
+/// an array: "[#accy.size<symbol(\"n\", bound = 512)>, 8]". A slice or a pad
+/// takes dynamic starts among its attributes, as "accy.starts".
+AccyError *accyBuilderSetShape(AccyBuilder *builder, AccyValue value,
+                               const char *sizes);
+/// Makes an argument of one integer the value of a symbol, which a call passes
+/// by value.
+AccyError *accyBuilderMakeScalar(AccyBuilder *builder, AccyValue argument,
+                                 const char *symbol);
+/// A call is refused, with the message, if the size is negative.
+AccyError *accyBuilderRequire(AccyBuilder *builder, const char *size,
+                              const char *message);
+
 /// The type of a value, or null if there is no such value. The text lives until
 /// the next call on the builder.
 const char *accyBuilderGetType(AccyBuilder *builder, AccyValue value);

@@ -5,6 +5,7 @@
 #include "Accy/Conversion/Formulas.h"
 #include "Accy/Conversion/Frontend.h"
 #include "Accy/Dialect/Accy/AccyOps.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/SourceScanner.h"
 #include "Compile.h"
@@ -60,6 +61,7 @@ struct AccyBuilder {
   AccyError *markArgument(AccyValue argument, StringRef name, Attribute value);
   LogicalResult checkLimits(std::string spelling) const;
   RankedTensorType parseTensorType(StringRef spelling);
+  Attribute parse(StringRef spelling);
   LogicalResult addOp(const AccyOp &op, MutableArrayRef<AccyValue> results);
   LogicalResult addFormula(const AccyOp &op,
                            MutableArrayRef<AccyValue> results);
@@ -88,6 +90,7 @@ struct AccyBuilder {
   std::vector<Value> values;
   /// By the number of an argument.
   std::map<unsigned, NamedAttrList> argumentMarks;
+  Requirements requirements;
   /// Diagnostics, or what the last call gave out.
   std::string text;
 };
@@ -120,6 +123,12 @@ RankedTensorType AccyBuilder::parseTensorType(StringRef spelling) {
   if (!type || failed(checkTensorType(location, type)))
     return nullptr;
   return cast<RankedTensorType>(type);
+}
+
+Attribute AccyBuilder::parse(StringRef spelling) {
+  return failed(checkLimits(spelling.str()))
+             ? nullptr
+             : parseAttribute(spelling, &context);
 }
 
 LogicalResult AccyBuilder::inferResults(Operation *op) {
@@ -188,11 +197,15 @@ LogicalResult AccyBuilder::addOp(const AccyOp &op,
       return failure();
     auto attributes = dyn_cast_if_present<DictionaryAttr>(
         parseAttribute(op.attributes, &context));
+    bool hasStarts = llvm::is_contained(
+        {SliceOp::getOperationName(), PadOp::getOperationName()},
+        state.name.getStringRef());
     if (!attributes)
       return emitError(location, "the attributes are not a dictionary");
     for (NamedAttribute attribute : attributes)
       if (!llvm::is_contained(state.name.getAttributeNames(),
-                              attribute.getName()))
+                              attribute.getName()) &&
+          !(hasStarts && attribute.getName() == kStartsAttrName))
         return emitError(location)
                << "'" << state.name << "' has no " << attribute.getName();
     state.addAttributes(attributes.getValue());
@@ -329,6 +342,73 @@ AccyError *accyBuilderAliasResult(AccyBuilder *builder, size_t result,
           .getI64IntegerAttr(static_cast<int64_t>(result)));
 }
 
+AccyError *accyBuilderSetShape(AccyBuilder *builder, AccyValue value,
+                               const char *sizes) {
+  return builder->attempt([&]() -> LogicalResult {
+    auto found = builder->lookUp(&value, 1);
+    if (failed(found))
+      return failure();
+    Value tensor = found->front();
+    Attribute attribute = builder->parse(sizes);
+    std::optional<Sizes> shape = readSizes(attribute);
+    if (!shape)
+      return emitError(builder->location, "expected an array of sizes");
+    auto typical = llvm::map_to_vector(*shape, std::mem_fn(&Size::getTypical));
+    if (ArrayRef(typical) != cast<ShapedType>(tensor.getType()).getShape())
+      return emitError(builder->location, "the typical sizes are [")
+             << typical << "], but the type is " << tensor.getType();
+    Operation *op = tensor.getDefiningOp();
+    if (op ? isa<LoopOp, CaseOp>(op) || tensor != op->getResult(0)
+           : builder->isInCombiner())
+      return emitError(builder->location,
+                       "the shape of this value follows from others");
+    if (op)
+      op->setDiscardableAttr(kShapeAttrName, attribute);
+    else
+      builder->argumentMarks[cast<BlockArgument>(tensor).getArgNumber()].set(
+          kShapeAttrName, attribute);
+    return success();
+  });
+}
+
+AccyError *accyBuilderMakeScalar(AccyBuilder *builder, AccyValue argument,
+                                 const char *symbol) {
+  return builder->attempt([&]() -> LogicalResult {
+    auto found = builder->lookUp(&argument, 1);
+    if (failed(found))
+      return failure();
+    auto parameter = dyn_cast<BlockArgument>(found->front());
+    auto type = cast<ShapedType>(found->front().getType());
+    if (!parameter || builder->isInCombiner() || type.getRank() != 0 ||
+        !type.getElementType().isInteger() ||
+        type.getElementType().isInteger(1))
+      return emitError(builder->location, "only the program's argument of one "
+                                          "integer can be a scalar argument");
+    Attribute attribute = builder->parse(symbol);
+    if (!readSize(attribute).value_or(0).asSymbol())
+      return emitError(builder->location, "expected one symbol");
+    builder->argumentMarks[parameter.getArgNumber()].set(kValueAttrName,
+                                                         attribute);
+    return success();
+  });
+}
+
+AccyError *accyBuilderRequire(AccyBuilder *builder, const char *size,
+                              const char *message) {
+  return builder->attempt([&]() -> LogicalResult {
+    std::optional<Size> parsed = readSize(builder->parse(size));
+    if (!parsed)
+      return emitError(builder->location, "expected a size");
+    if (parsed->getTypical() < 0)
+      return emitError(builder->location,
+                       "a requirement fails at the typical sizes: ")
+             << message;
+    if (!Size(0).isAtMost(*parsed))
+      builder->requirements.push_back({*parsed, message});
+    return success();
+  });
+}
+
 AccyError *accyBuilderDeclarePacked(AccyBuilder *builder, const char *type) {
   return builder->attempt([&]() -> LogicalResult {
     builder->function->removeAttr(kPackedAttrName);
@@ -438,6 +518,10 @@ static AccyError *withResults(AccyBuilder *builder, const AccyValue *results,
     for (auto &[number, list] : builder->argumentMarks)
       marks[number] = list.getDictionary(&builder->context);
     builder->function.setAllArgAttrs(marks);
+    if (!builder->requirements.empty())
+      builder->function->setAttr(
+          kRequiresAttrName,
+          getRequirementsAttr(&builder->context, builder->requirements));
     builder->function.removeResAttrsAttr();
     for (const auto &[number, name] : builder->resultNames) {
       if (name.empty())

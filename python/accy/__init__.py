@@ -14,6 +14,7 @@ __all__ = [
     "Fault",
     "Graph",
     "Profile",
+    "Size",
     "Value",
     "compile",
     "find_target",
@@ -24,13 +25,15 @@ __all__ = [
 
 if TYPE_CHECKING:
     from accy._arrays import DeviceArray
-    from accy._builder import Builder, Value
+    from accy._builder import Builder
     from accy._call import Graph
     from accy._compile import compile
     from accy._devices import find_target, release_memory
     from accy._executable import Executable, load
     from accy._profile import Profile
+    from accy._size import Size
     from accy._tune import tune
+    from accy._value import Value
 else:
     # Names load on first use, so that the tools start without NumPy, and Accy without JAX.
     _HOMES = {
@@ -39,7 +42,8 @@ else:
         "Executable": "_executable",
         "Graph": "_call",
         "Profile": "_profile",
-        "Value": "_builder",
+        "Size": "_size",
+        "Value": "_value",
         "compile": "_compile",
         "find_target": "_devices",
         "load": "_executable",

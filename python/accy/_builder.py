@@ -1,83 +1,31 @@
 """Builds programs op by op. docs/ops.md has the meaning of each."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from accy import _native
+from accy import _native, _shapes
+from accy._attributes import print_attributes
+from accy._elementwise import Direction, ElementwiseOps
 from accy._nibble_builder import NibbleBuilder
+from accy._size import Size, is_dynamic
+from accy._size_builder import SizeBuilder
 from accy._types import TensorType, to_dtype
+from accy._value import Number, Operand, Value
 
 Dims = Sequence[int]
-Number = bool | int | float | np.generic
-
-
-class Value:
-    """A tensor in a program that is being built."""
-
-    # NumPy's scalars then leave `scalar * value` to this class.
-    __array_ufunc__ = None
-
-    def __init__(self, builder: "Builder", number: int) -> None:
-        self._builder = builder
-        self._number = number
-        self.shape, self.dtype = TensorType.parse(builder._native.get_type(number))
-
-    def __repr__(self) -> str:
-        return f"<accy.Value {TensorType(self.shape, self.dtype)}>"
-
-    def __bool__(self) -> bool:
-        raise TypeError("a Value has no contents until the program runs; use Builder.select")
-
-    def __neg__(self) -> "Value":
-        return self._builder.neg(self)
-
-    def __add__(self, other: "Operand") -> "Value":
-        return self._builder.add(self, other)
-
-    def __radd__(self, other: Number) -> "Value":
-        return self._builder.add(other, self)
-
-    def __sub__(self, other: "Operand") -> "Value":
-        return self._builder.sub(self, other)
-
-    def __rsub__(self, other: Number) -> "Value":
-        return self._builder.sub(other, self)
-
-    def __mul__(self, other: "Operand") -> "Value":
-        return self._builder.mul(self, other)
-
-    def __rmul__(self, other: Number) -> "Value":
-        return self._builder.mul(other, self)
-
-    def __truediv__(self, other: "Operand") -> "Value":
-        return self._builder.div(self, other)
-
-    def __rtruediv__(self, other: Number) -> "Value":
-        return self._builder.div(other, self)
-
-
-Operand = Value | Number
+Sizes = Sequence[int | Size]
 # One value gives one result, and several give a tuple.
 Inputs = TypeVar("Inputs", Value, Sequence[Value])
 Region = Callable[..., Value | Sequence[Value]]
 # The name of a binary op, "replace", or a function of the left operands and then the right ones.
 # A comparator may also be a direction, in which the first input is compared.
 Combiner = str | Region
-Direction = Literal["eq", "ne", "ge", "gt", "le", "lt"]
 Precision = Literal["default", "tf32", "highest"]
-
-
-def _unary(name: str) -> Callable[["Builder", Value], Value]:
-    return lambda self, x: self._op(name, [x])
-
-
-def _binary(name: str) -> Callable[["Builder", Operand, Operand], Value]:
-    return lambda self, x, y: self._op(name, self._splat_numbers(x, y))
 
 
 def _as_list(values: Operand | Sequence[Operand]) -> list[Value]:
@@ -90,40 +38,42 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _print_attribute(name: str, value: object) -> str:
-    if value is None or isinstance(value, bool):
-        return name if value else ""
-    if isinstance(value, str):
-        return f"{name} = {value}"
-    if isinstance(value, int | np.integer):
-        return f"{name} = {value} : i64"
-    dims = ", ".join(str(operator.index(dim)) for dim in cast(Dims, value))
-    return f"{name} = array<i64{': ' if dims else ''}{dims}>"
-
-
-class Builder:
+class Builder(ElementwiseOps):
     """Makes the text of one program. An op that is wrong raises CompileError and is left out.
 
     Nothing is broadcast or converted implicitly, except that a number beside a Value takes its
     type. A dtype is MLIR's name, such as "bf16" or "ui8", or anything that numpy.dtype takes.
+    A Size may stand for a number, for a size, for the start of a slice, and for an edge's padding.
     """
 
     def __init__(self) -> None:
         self._native = _native.Builder()
         self._nibbles = NibbleBuilder(self)
+        self._sizes = SizeBuilder(self)
         self._location: tuple[str | None, int, int, str] = (None, 0, 0, "")
 
     def argument(
-        self, shape: Dims, dtype: DTypeLike, *, writable: bool = False, name: str = ""
+        self, shape: Sizes, dtype: DTypeLike, *, writable: bool = False, name: str = ""
     ) -> Value:
         """A `writable` one on a GPU may be updated in place, and then holds a result."""
         tensor = TensorType.of(shape, dtype)
-        number = self._native.add_argument(str(tensor.stored))
+        number = self._native.add_argument(str(self._nibbles.store(tensor)))
         if writable:
             self._native.make_writable(number)
         if name:
             self._native.name_argument(number, _check_name(name))
-        return self._nibbles.declare_argument(Value(self, number), tensor)
+        value = Value(self, number)
+        if is_dynamic(tensor.shape):
+            self._sizes.set_shape(value, tensor.shape, is_declared=not self._nibbles.is_in_region)
+        return self._nibbles.declare_argument(value, tensor)
+
+    def scalar_argument(self, symbol: Size, dtype: DTypeLike = "i64", *, name: str = "") -> Value:
+        """An integer that a call passes by value, and that gives the symbol."""
+        return self._sizes.add_argument(symbol, to_dtype(dtype), name)
+
+    def require_at_most(self, small: int | Size, large: int | Size, message: str) -> None:
+        """A call in which that does not hold is refused, with the message."""
+        self._sizes.require(large - small, _check_name(message))
 
     def alias_result(self, result: int, argument: Value) -> None:
         """Makes the result of that number live in `argument`, which must have its type."""
@@ -171,80 +121,24 @@ class Builder:
         elements = array.astype(tensor.dtype, copy=False).tobytes()
         return Value(self, self._native.add_constant(str(tensor), elements))
 
-    def full(self, shape: Dims, value: Number, dtype: DTypeLike) -> Value:
+    def full(self, shape: Sizes, value: Number, dtype: DTypeLike) -> Value:
         tensor = TensorType.of(shape, dtype)
         if tensor.is_packed:
             return self._nibbles.full(tensor, value)
+        if isinstance(value, Size):
+            scalar = self._sizes.make_scalar(value, tensor.dtype)
+            return self.broadcast_in_dim(scalar, shape, ()) if tensor.shape else scalar
         with np.errstate(over="ignore"):
             element = np.array(value, tensor.dtype)
         if element.ndim or (tensor.dtype.kind in "biu" and element.item() != value):
             raise ValueError(f"{value!r} is not a value of {tensor.dtype}")
-        return Value(self, self._native.add_constant(str(tensor), element.tobytes()))
+        splat = Value(self, self._native.add_constant(str(tensor), element.tobytes()))
+        if is_dynamic(tensor.shape):
+            self._sizes.set_shape(splat, tensor.shape, is_declared=True)
+        return splat
 
-    def iota(self, shape: Dims, dtype: DTypeLike, dim: int) -> Value:
+    def iota(self, shape: Sizes, dtype: DTypeLike, dim: int) -> Value:
         return self._op("iota", [], TensorType.of(shape, dtype), iota_dimension=dim)
-
-    add = _binary("add")
-    sub = _binary("sub")
-    mul = _binary("mul")
-    div = _binary("div")
-    rem = _binary("rem")
-    min = _binary("min")
-    max = _binary("max")
-    pow = _binary("pow")
-    neg = _unary("neg")
-    abs = _unary("abs")
-    sign = _unary("sign")
-    sqrt = _unary("sqrt")
-    rsqrt = _unary("rsqrt")
-    cbrt = _unary("cbrt")
-    exp = _unary("exp")
-    expm1 = _unary("expm1")
-    log = _unary("log")
-    log1p = _unary("log1p")
-    logistic = _unary("logistic")
-    tanh = _unary("tanh")
-    sin = _unary("sin")
-    cos = _unary("cos")
-    tan = _unary("tan")
-    erf = _unary("erf")
-    erfc = _unary("erfc")
-    atan2 = _binary("atan2")
-    floor = _unary("floor")
-    ceil = _unary("ceil")
-    trunc = _unary("trunc")
-    round = _unary("round")
-    round_even = _unary("round_even")
-    and_ = _binary("and")
-    or_ = _binary("or")
-    xor = _binary("xor")
-    not_ = _unary("not")
-    shift_left = _binary("shift_left")
-    shift_right_logical = _binary("shift_right_logical")
-    shift_right_arithmetic = _binary("shift_right_arithmetic")
-    popcnt = _unary("popcnt")
-    clz = _unary("clz")
-    is_finite = _unary("is_finite")
-
-    def clamp(self, low: Operand, x: Value, high: Operand) -> Value:
-        return self._op("clamp", self._splat_numbers(low, x, high))
-
-    def compare(
-        self,
-        direction: Direction,
-        x: Operand,
-        y: Operand,
-        total_order: bool = False,
-    ) -> Value:
-        return self._op(
-            "compare",
-            self._splat_numbers(x, y),
-            comparison_direction=f"#accy<direction {direction}>",
-            total_order=bool(total_order),
-        )
-
-    def select(self, mask: Value, on_true: Operand, on_false: Operand) -> Value:
-        return self._op("select", [mask, *self._splat_numbers(on_true, on_false)])
 
     def convert(self, x: Value, dtype: DTypeLike) -> Value:
         return self._op("convert", [x], TensorType.of(x.shape, dtype))
@@ -252,11 +146,11 @@ class Builder:
     def bitcast(self, x: Value, dtype: DTypeLike) -> Value:
         return self._op("bitcast", [x], TensorType.of(x.shape, dtype))
 
-    def broadcast_in_dim(self, x: Value, shape: Dims, dims: Dims) -> Value:
+    def broadcast_in_dim(self, x: Value, shape: Sizes, dims: Dims) -> Value:
         result = TensorType.of(shape, x.dtype)
         return self._op("broadcast_in_dim", [x], result, broadcast_dimensions=dims)
 
-    def reshape(self, x: Value, shape: Dims) -> Value:
+    def reshape(self, x: Value, shape: Sizes) -> Value:
         return self._op("reshape", [x], TensorType.of(shape, x.dtype))
 
     def transpose(self, x: Value, dims: Dims) -> Value:
@@ -265,12 +159,12 @@ class Builder:
     def reverse(self, x: Value, dims: Dims) -> Value:
         return self._op("reverse", [x], dimensions=dims)
 
-    def slice(self, x: Value, starts: Dims, limits: Dims, strides: Dims | None = None) -> Value:
+    def slice(self, x: Value, starts: Sizes, limits: Sizes, strides: Dims | None = None) -> Value:
         strides = [1] * len(starts) if strides is None else strides
         return self._op("slice", [x], start_indices=starts, limit_indices=limits, strides=strides)
 
     def pad(
-        self, x: Value, value: Operand, low: Dims, high: Dims, interior: Dims | None = None
+        self, x: Value, value: Operand, low: Sizes, high: Sizes, interior: Dims | None = None
     ) -> Value:
         return self._op(
             "pad",
@@ -283,7 +177,7 @@ class Builder:
     def concatenate(self, values: Sequence[Value], dim: int) -> Value:
         return self._op("concatenate", values, dimension=dim)
 
-    def dynamic_slice(self, x: Value, starts: Sequence[Value], sizes: Dims) -> Value:
+    def dynamic_slice(self, x: Value, starts: Sequence[Value], sizes: Sizes) -> Value:
         return self._op("dynamic_slice", [x, *starts], slice_sizes=sizes)
 
     def dynamic_update_slice(self, x: Value, update: Value, starts: Sequence[Value]) -> Value:
@@ -331,13 +225,13 @@ class Builder:
         `score` takes a query's product with a key, and an element of each side. It returns the
         score, or that and a factor for the weight.
         """
-        operands = self._numbers([queries, keys, values, *sides])
+        operands = self._check([queries, keys, values, *sides])
         attributes = {
             "zero_empty_rows": bool(zero_empty_rows),
             "precision": f"#accy<precision {precision}>",
         }
         self._add_region(["f32", *(side.dtype for side in sides)], score)
-        return self._add("attention", operands, None, 3, _print(attributes))
+        return self._add("attention", operands, None, 3, attributes)
 
     def attention_grad(
         self,
@@ -359,8 +253,8 @@ class Builder:
         score, the product's gradient, and the factor if there is one.
         """
         rows = maximum, log_sum, delta
-        operands = self._numbers([queries, keys, values, output_grad, *rows, *sides])
-        attributes = _print({"precision": f"#accy<precision {precision}>"})
+        operands = self._check([queries, keys, values, output_grad, *rows, *sides])
+        attributes = {"precision": f"#accy<precision {precision}>"}
         self._add_region(["f32", "f32", *(side.dtype for side in sides)], score)
         return self._add("attention_grad", operands, None, 4, attributes)
 
@@ -369,7 +263,7 @@ class Builder:
         x: Value,
         indices: Value,
         *,
-        slice_sizes: Dims,
+        slice_sizes: Sizes,
         index_vector_dim: int,
         offset_dims: Dims = (),
         collapsed_slice_dims: Dims = (),
@@ -450,8 +344,8 @@ class Builder:
     ) -> Value:
         """`dims` are the op's lhs_dims, rhs_dims and result_dims. By default they are in order."""
         dims = dims or (range(len(x.shape)),) * 3
-        lists = strides, low, high, lhs_dilations, rhs_dilations
-        shape = _convolved_shape(x.shape, kernel.shape, dims, lists, batch_groups)
+        lists = strides, rhs_dilations, low, high, lhs_dilations
+        shape = _shapes.convolve(x.shape, kernel.shape, dims, lists, batch_groups)
         return self._op(
             "convolution",
             [x, kernel],
@@ -508,9 +402,9 @@ class Builder:
         low: Dims = (),
         high: Dims = (),
     ) -> Value:
-        operands = self._numbers([x, source, self._scalar(init, source.dtype)])
+        operands = self._check([x, source, self._scalar(init, source.dtype)])
         lists = {"window_strides": strides, "padding_low": low, "padding_high": high}
-        attributes = _print({"window_dimensions": sizes, **lists})
+        attributes = {"window_dimensions": sizes, **lists}
         self._add_combiner([x], select)
         self._add_combiner([source], combiner, follows=True)
         return self._add("select_and_scatter", operands, None, 1, attributes)[0]
@@ -552,22 +446,26 @@ class Builder:
 
         Both take the `inputs` and then the carried values, and can use no other.
         """
-        taken = [*inputs, *carried]
-        operands = self._numbers(taken)
+        taken = self._check([*inputs, *carried])
+        attributes = {"count": None if callable(steering) else operator.index(steering)}
         if callable(steering):
             self._add_region(taken, steering)
         self._add_region(taken, body, follows=callable(steering))
-        attributes = _print({"count": None if callable(steering) else operator.index(steering)})
-        return self._add("loop", operands, None, len(carried), attributes)
+        return self._add_control_flow("loop", taken, carried, attributes)
 
     def case(
         self, index: Value, branches: Sequence[Region], inputs: Sequence[Value] = ()
     ) -> tuple[Value, ...]:
         """Each branch takes the `inputs`, and can use no other value."""
-        operands, count = self._numbers([index, *inputs]), 0
+        operands, yielded = self._check([index, *inputs]), []
         for number, branch in enumerate(branches):
-            count = self._add_region(inputs, branch, follows=number > 0)
-        return self._add("case", operands, None, count, "{}")
+            yielded = self._add_region(inputs, branch, follows=number > 0)
+        return self._add_control_flow("case", operands, yielded, {})
+
+    def _check(self, values: Sequence[Value]) -> Sequence[Value]:
+        """An op's operands are checked before its regions are built."""
+        self._numbers(values)
+        return values
 
     def _numbers(self, values: Sequence[Value]) -> list[int]:
         for value in values:
@@ -591,10 +489,32 @@ class Builder:
         ]
 
     def _add(
-        self, name: str, operands: list[int], result: str | None, count: int, attributes: str
+        self,
+        name: str,
+        operands: Sequence[Value],
+        result: TensorType | None,
+        count: int,
+        attributes: Mapping[str, object],
     ) -> tuple[Value, ...]:
-        numbers = self._native.add_op(name, operands, attributes, result, count)
-        return tuple(Value(self, number) for number in numbers)
+        numbers, printed = self._numbers(operands), print_attributes(attributes)
+        numbers = self._native.add_op(name, numbers, printed, result and str(result), count)
+        results = tuple(Value(self, number) for number in numbers)
+        self._sizes.infer(name, operands, attributes, result, results)
+        return results
+
+    def _add_control_flow(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        like: Sequence[Value],
+        attributes: Mapping[str, object],
+    ) -> tuple[Value, ...]:
+        numbers, printed = self._numbers(operands), print_attributes(attributes)
+        numbers = self._native.add_op(name, numbers, printed, None, len(like))
+        results = tuple(Value(self, number) for number in numbers)
+        for value, model in zip(results, like, strict=True):
+            value.shape = model.shape
+        return results
 
     def _op(
         self,
@@ -605,13 +525,12 @@ class Builder:
     ) -> Value:
         if self._nibbles.are_in(operands, result):
             return self._nibbles.apply(name, operands, result, attributes)
-        spelling = None if result is None else str(result)
-        return self._add(name, self._numbers(operands), spelling, 1, _print(attributes))[0]
+        return self._add(name, operands, result, 1, attributes)[0]
 
     def _add_region(
         self, taken: Sequence[Value | DTypeLike], body: Region, *, follows: bool = False
-    ) -> int:
-        """The next op takes it, after the one before if it `follows`. Counts its results.
+    ) -> list[Value]:
+        """The next op takes it, after the one before if it `follows`. Gives its results.
 
         It takes tensors of the types of the values, and scalars of the dtypes.
         """
@@ -624,7 +543,7 @@ class Builder:
             yielded = self._numbers(_as_list(results))
         finally:
             self._native.end_combiner(yielded)
-        return len(yielded)
+        return _as_list(results)
 
     def _add_combiner(
         self, inputs: list[Value], combiner: Combiner, *, follows: bool = False
@@ -651,33 +570,8 @@ class Builder:
         self, name: str, x: Inputs, others: list[Value], combiner: Combiner, **attributes: object
     ) -> Inputs:
         inputs = _as_list(x)
-        operands, printed = self._numbers(inputs + others), _print(attributes)
+        operands = self._check(inputs + others)
         self._add_combiner(inputs, combiner)
-        results: Any = self._add(name, operands, None, len(inputs), printed)
+        results: Any = self._add(name, operands, None, len(inputs), attributes)
         shaped: Inputs = results[0] if isinstance(x, Value) else results
         return shaped
-
-
-def _print(attributes: dict[str, object]) -> str:
-    entries = (_print_attribute(name, value) for name, value in attributes.items())
-    return "{" + ", ".join(filter(None, entries)) + "}"
-
-
-def _convolved_shape(
-    x: Dims, kernel: Dims, dims: tuple[Dims, Dims, Dims], lists: Sequence[Dims], batch_groups: int
-) -> list[int]:
-    """Any shape will do for wrong arguments, since the verifier names what is wrong with them."""
-    shape = [1] * len(x)
-    with suppress(IndexError, ZeroDivisionError):
-        sizes = [x[dims[0][0]] // batch_groups, kernel[dims[1][0]]]
-        for axis in range(len(x) - 2):
-            stride, low, high, base, dilation = (
-                each[axis] if each else default
-                for each, default in zip(lists, (1, 0, 0, 1, 1), strict=True)
-            )
-            padded = low + max((x[dims[0][axis + 2]] - 1) * base + 1, 0) + high
-            span = max((kernel[dims[1][axis + 2]] - 1) * dilation + 1, 0)
-            sizes.append((padded - span) // stride + 1 if padded > 0 else 0)
-        for dim, size in zip(dims[2], sizes, strict=False):
-            shape[dim] = max(size, 0)
-    return shape

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from accy import _nibbles
+from accy._size import Size, is_dynamic
 from accy._types import DTYPES, NAMES, NIBBLES, Array, DType, TensorType
 
 if TYPE_CHECKING:
-    from accy._builder import Builder, Number, Value
+    from accy._builder import Builder
+    from accy._value import Number, Value
 
 _BYTES = {NIBBLES["i4"]: DTYPES["i8"], NIBBLES["ui4"]: DTYPES["ui8"]}
 # The ops that only move elements, and which of their operands hold those.
@@ -60,6 +62,18 @@ class NibbleBuilder:
         if dtype in _BYTES:
             raise TypeError(f"{NAMES[dtype]} can only be moved or converted; convert it first")
 
+    @staticmethod
+    def store(tensor: TensorType) -> TensorType:
+        """The type of an argument or a result, as the function has it."""
+        if tensor.is_packed and is_dynamic(tensor.shape):
+            name = NAMES[tensor.dtype]
+            raise TypeError(f"an argument or a result of {name} cannot have a dynamic size")
+        return tensor.stored
+
+    @property
+    def is_in_region(self) -> bool:
+        return self._depth > 0
+
     @contextmanager
     def in_region(self) -> Iterator[None]:
         """Arguments that are added inside are not the program's."""
@@ -70,7 +84,7 @@ class NibbleBuilder:
             self._depth -= 1
 
     def declare_argument(self, stored: "Value", tensor: TensorType) -> "Value":
-        if self._depth:
+        if self.is_in_region:
             self.refuse(tensor.dtype)
             return stored
         self._arguments.append(tensor)
@@ -98,6 +112,8 @@ class NibbleBuilder:
         return self._unpack(stored, TensorType(array.shape, array.dtype))
 
     def full(self, tensor: TensorType, value: "Number") -> "Value":
+        if isinstance(value, Size):
+            self.refuse(tensor.dtype)
         number = np.asarray(value)
         if number.ndim or number.item() not in _get_range(tensor.dtype):
             raise ValueError(f"{value!r} is not a value of {tensor.dtype}")
@@ -155,6 +171,7 @@ class NibbleBuilder:
         if value in self._stored:
             return self._stored[value]
         b, count = self._builder, math.prod(value.shape)
+        self.store(TensorType(value.shape, value.dtype))
         flat = b.pad(b.reshape(b.bitcast(_as_bytes(value), "ui8"), [count]), 0, [0], [count % 2])
         low, high = (b.slice(flat, [min(i, count)], flat.shape, [2]) for i in (0, 1))
         return b.or_(b.and_(low, 15), b.shift_left(high, 4))

@@ -9,6 +9,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from accy._size import Size, get_typical
+
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
@@ -50,13 +52,14 @@ def describe_slot(shape: Sequence[int], strides: Sequence[int], dtype: DType) ->
 
 
 class TensorType(NamedTuple):
-    shape: tuple[int, ...]
+    shape: tuple[Any, ...]
+    """Each is an int, or in a Builder a Size."""
     dtype: DType
 
     @classmethod
-    def of(cls, shape: Iterable[int], dtype: DTypeLike) -> "TensorType":
-        sizes = tuple(map(operator.index, shape))
-        if any(size < 0 for size in sizes):
+    def of(cls, shape: Iterable[int | Size], dtype: DTypeLike) -> "TensorType":
+        sizes = tuple(size if isinstance(size, Size) else operator.index(size) for size in shape)
+        if any(get_typical(size) < 0 for size in sizes):
             raise ValueError(f"the shape {sizes} has a negative size")
         return cls(sizes, to_dtype(dtype))
 
@@ -85,4 +88,5 @@ class TensorType(NamedTuple):
         return describe_slot(self.shape, strides if self.nbytes else self.shape, self.dtype)
 
     def __str__(self) -> str:
-        return f"tensor<{''.join(f'{size}x' for size in self.shape)}{NAMES[self.dtype]}>"
+        sizes = map(get_typical, self.shape)
+        return f"tensor<{''.join(f'{size}x' for size in sizes)}{NAMES[self.dtype]}>"

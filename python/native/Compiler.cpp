@@ -1,7 +1,10 @@
 //===- Compiler.cpp - Binds Accy-c/Compiler.h -----------------------------===//
 
+#include "Accy/Dialect/Accy/Size.h"
 #include "Bindings.h"
 #include "CAPI/Handles.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 #include <nanobind/stl/pair.h>
 
@@ -71,6 +74,60 @@ static nb::dict getStages() {
   return stages;
 }
 
+using accy::Size;
+using accy::Symbol;
+
+/// As an attribute.
+static std::string spell(const Size &size) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  size.print(os << "#accy.size<", [&](const Symbol &symbol) {
+    llvm::printEscapedString(symbol.name, os << "symbol(\"");
+    os << "\", bound = " << symbol.bound << ", least = " << symbol.least
+       << ", divisor = " << symbol.divisor << ", typical = " << symbol.typical
+       << ")";
+  });
+  return text + ">";
+}
+
+/// Python has the compiler's own algebra, so the two agree on what is equal.
+static void bindSize(nb::module_ &module) {
+  nb::class_<Size>(module, "Size")
+      .def(nb::init<int64_t>())
+      .def_static("symbol",
+                  [](const std::string &name, int64_t bound, int64_t least,
+                     int64_t divisor, int64_t typical) {
+                    Symbol symbol{name, bound, least, divisor, typical};
+                    if (std::string fault = symbol.findFault(); !fault.empty())
+                      throw std::invalid_argument(fault);
+                    return Size(symbol);
+                  })
+      .def("add", [](const Size &lhs, const Size &rhs) { return lhs + rhs; })
+      .def("sub", [](const Size &lhs, const Size &rhs) { return lhs - rhs; })
+      .def("mul", [](const Size &lhs, const Size &rhs) { return lhs * rhs; })
+      .def("floordiv", &Size::floorDiv)
+      .def("mod", &Size::mod)
+      .def("min", &Size::min)
+      .def("max", &Size::max)
+      .def("is_at_most", &Size::isAtMost)
+      .def("is_same",
+           [](const Size &lhs, const Size &rhs) { return lhs == rhs; })
+      .def("spell", spell)
+      .def("__str__", &Size::str)
+      .def_prop_ro("is_constant", &Size::isConstant)
+      .def_prop_ro("is_symbol",
+                   [](const Size &size) { return size.asSymbol() != nullptr; })
+      .def_prop_ro("least", &Size::getLeast)
+      .def_prop_ro("bound", &Size::getBound)
+      .def_prop_ro("typical", &Size::getTypical)
+      .def_prop_ro("names", [](const Size &size) {
+        std::vector<std::string> names;
+        for (const Symbol &symbol : size.getSymbols())
+          names.push_back(symbol.name);
+        return names;
+      });
+}
+
 static void bindBuilder(nb::module_ &module) {
   nb::class_<Builder>(module, "Builder")
       .def("__init__",
@@ -105,6 +162,18 @@ static void bindBuilder(nb::module_ &module) {
       .def("alias_result",
            [](Builder &self, size_t result, AccyValue argument) {
              checkProgram(accyBuilderAliasResult(self.raw, result, argument));
+           })
+      .def("set_shape",
+           [](Builder &self, AccyValue value, const char *sizes) {
+             checkProgram(accyBuilderSetShape(self.raw, value, sizes));
+           })
+      .def("make_scalar",
+           [](Builder &self, AccyValue argument, const char *symbol) {
+             checkProgram(accyBuilderMakeScalar(self.raw, argument, symbol));
+           })
+      .def("require",
+           [](Builder &self, const char *size, const char *message) {
+             checkProgram(accyBuilderRequire(self.raw, size, message));
            })
       .def("declare_packed",
            [](Builder &self, const std::string &type) {
@@ -168,5 +237,6 @@ void accy::python::bindCompiler(nb::module_ &module) {
     const char *target = accyFindTarget(capability);
     return target ? OptionalText(target) : std::nullopt;
   });
+  bindSize(module);
   bindBuilder(module);
 }
