@@ -14,7 +14,7 @@ export PYTHONPATH := $(CURDIR)/$(BUILD)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
 
 .PHONY: build demo test test-frontends test-install test-bundle install wheel wheel-slim lint format bench bench-calls gpu-bundle clean
 .PHONY: bench-timing audit-costs
-.PHONY: test-mutants test-torch-sweep test-vision torch-docs
+.PHONY: test-mutants test-generate test-torch-sweep test-vision torch-docs
 .PHONY: setup-build setup-test setup-lint setup-frontends setup-abi3 setup-bundle
 .NOTPARALLEL:
 
@@ -49,6 +49,9 @@ test-torch-sweep: build setup-frontends
 
 test-vision: build setup-test setup-frontends
 	PYTHONDONTWRITEBYTECODE= $(PYTHON) -m pytest --capture=no test/frontends/vision_models.py
+
+test-generate: build setup-test setup-frontends
+	PYTHONDONTWRITEBYTECODE= $(PYTHON) -m pytest --capture=no test/frontends/language_model.py
 
 torch-docs: build setup-frontends
 	PYTHONDONTWRITEBYTECODE= $(PYTHON) test/frontends/torch_opinfo_sweep.py --write-docs

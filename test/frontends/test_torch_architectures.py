@@ -109,5 +109,5 @@ def test_generate(make, cache):
     actual = model.generate(**settings)
     assert torch.equal(actual.sequences, expected.sequences)
     assert_close(actual.logits, expected.logits)
-    # A static cache has one shape for the prompt, and one for all later tokens.
-    assert len(compiled.executables) == (2 if cache == "static" else 4)
+    # Dynamo traces the prompt, the first token, and then a cache that grows as one of any length.
+    assert len(compiled.executables) == (2 if cache == "static" else 3)

@@ -189,7 +189,8 @@ def test_a_layer_under_autocast_with_dynamic_shapes():
         assert ours.dtype == torch.bfloat16
         assert_close(ours, theirs)
         assert_close(gradients(ours, [x])[0].bfloat16(), gradients(theirs, [x]))
-    assert all(any("attention" in kind for kind in compiled.kinds(n)) for n in range(4))
+    assert len(compiled.executables) == 2
+    assert all(any("attention" in kind for kind in compiled.kinds(n)) for n in range(2))
 
 
 def test_inference_mode():

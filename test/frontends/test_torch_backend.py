@@ -23,7 +23,7 @@ def test_more_shapes_than_dynamo_would_specialize():
     for size in [*sizes, *sizes[1:]]:
         x = torch.randn(size)
         assert_close(compiled(x), function(x))
-    assert len(compiled.executables) == len(sizes)
+    assert len(compiled.executables) == 2
 
 
 def test_symbolic_backward():
@@ -227,7 +227,7 @@ def test_lacking_ops_run_in_eager_with_one_warning(dynamic):
             assert_close(compiled(x), with_lacking_ops(x), least_scale=10)
     (message,) = (str(each.message) for each in caught if each.category is FallbackWarning)
     assert "bessel_j0" in message and "aten._fft" in message and "aten.cos" not in message
-    assert len(compiled.executables) == 2 * 3
+    assert len(compiled.executables) == (3 if dynamic else 2 * 3)
 
 
 def test_one_warning_serves_forward_and_backward():

@@ -66,12 +66,12 @@ def test_backward_takes_saved_tensors_in_any_layout_but_not_of_another_shape():
         result.sum().backward()
 
 
-def test_each_symbol_tells_calls_apart():
+def test_each_call_gives_each_symbol():
     compiled = Compiled(lambda x, y, n: (x.sum() + y.sum(0)) * n, dynamic=True)
     for rows, columns, n in ((2, 5, 3), (2, 6, 3), (4, 6, 3), (4, 6, 7), (2, 5, 3)):
         x, y = torch.ones(rows, 9), torch.ones(rows, columns)
         assert compiled(x, y, n).tolist() == [10 * rows * n] * columns
-    assert len(compiled.executables) == 4
+    assert len(compiled.executables) == 1
 
 
 def test_a_mode_that_accy_lacks_is_named():

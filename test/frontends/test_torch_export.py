@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.export import Dim
 
 import accy
 import accy.torch
@@ -40,6 +41,38 @@ def test_the_weights_are_constants(tmp_path):
     results = program(tokens.numpy(), bias.numpy(), device="sim")
     for actual, expected in zip(results, model(tokens, 3, bias=bias).values(), strict=True):
         np.testing.assert_allclose(actual, expected.detach(), rtol=1e-4, atol=1e-4)
+
+
+class Attending(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.heads = nn.Embedding(50, 32), nn.Linear(32, 96)
+
+    def forward(self, tokens, step):
+        x = self.embedding(tokens) + torch.arange(step, step + tokens.shape[1])[:, None] / 64
+        q, k, v = self.heads(x).unflatten(2, (3, 2, 16)).permute(2, 0, 3, 1, 4)
+        return nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True).sum(1)
+
+
+def test_dynamic_dimensions_give_one_artifact():
+    model, dims = Attending(), ({0: Dim("batch"), 1: Dim("length", min=1, max=200)}, Dim.DYNAMIC)
+    exported = torch.export.export(model, (torch.randint(50, (2, 9)), 3), dynamic_shapes=dims)
+    program = accy.compile(exported, "sm_80", certify=True)
+    for batch, length, step in ((1, 1, 0), (3, 70, 12), (0, 5, 7), (1, 200, 1)):
+        tokens = torch.randint(50, (batch, length))
+        (actual,) = program(tokens.numpy(), step, device="sim")
+        np.testing.assert_allclose(actual, model(tokens, step).detach(), rtol=1e-4, atol=1e-4)
+    with pytest.raises(ValueError, match=r"'tokens'.* 201, past its bound of 200"):
+        program(np.zeros((1, 201), np.int64), 0, device="sim")
+
+
+def test_what_the_export_assumed_is_required():
+    model = Wrapper(lambda x: x.cumsum(0) if x.shape[0] % 3 else x)
+    exported = torch.export.export(model, (torch.ones(4),), dynamic_shapes=({0: Dim.AUTO},))
+    program = accy.compile(exported, "sm_80")
+    assert program(np.ones(5, np.float32), device="sim")[0].tolist() == [1, 2, 3, 4, 5]
+    with pytest.raises(ValueError, match="exported for"):
+        program(np.ones(6, np.float32), device="sim")
 
 
 class Accumulator(nn.Module):
@@ -80,7 +113,12 @@ class Wrapper(nn.Module):
     [
         (torch.linalg.eigvalsh, {}, "linalg_eigh"),
         (torch.rand_like, {}, "random numbers"),
-        (torch.sin, {"dynamic_shapes": ({0: torch.export.Dim("rows")},)}, "dynamic"),
+        (torch.nonzero, {}, "dynamic sizes or numbers that depend on data"),
+        (
+            lambda x: x.topk(x.shape[0] - 1, 0),
+            {"dynamic_shapes": ({0: Dim.DYNAMIC},)},
+            "topk.* dynamic",
+        ),
     ],
 )
 def test_refusals(function, options, message):

@@ -5,7 +5,7 @@ than copy the rules, this asks the kernel, with tiny stand-ins for the tensors.
 """
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import torch
 from torch._dispatch.python import no_python_dispatcher
 from torch.utils._python_dispatch import _disable_current_modes
 
-from ._lowering import is_random
+from ._lowering import is_random, named
 
 # Private and backward ops trust their callers, and may crash on stand-ins. These do not.
 _PRIVATE = ("_cdist_forward", "_embedding_bag", "_foreach", "_native_batch_norm", "_softmax")
@@ -21,6 +21,9 @@ _PRIVATE = ("_cdist_forward", "_embedding_bag", "_foreach", "_native_batch_norm"
 _SIZES = ("size", "normalized_shape")
 # These are filled with zeros, which are valid indices. Ones make valid divisors of the others.
 _ZEROS = ("index", "indices", "mask", "offsets", "sorter", "target")
+# These take any integer for an operand, and the last ones take any for a float result.
+_TOLERANT = named("add sub rsub mul eq ne lt le gt ge")
+_SIGNED = named("div true_divide floor_divide fmod remainder pow")
 
 
 class _StandIn(NamedTuple):
@@ -88,6 +91,25 @@ def raise_as_eager(
     # Shrinking can itself be at fault, as with the groups of a convolution.
     if _try(op, tiny) and (error := _try(op, call)):
         raise error[0](error[1])
+
+
+def find_turning_points(
+    op: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], dtypes: Sequence[torch.dtype]
+) -> Iterator[tuple[Any, int]]:
+    """Symbolic integers among the operands, each with a value at which eager may start or stop to
+    refuse it. `dtypes` are those of the result, and then of the other tensors."""
+    given = [*zip(op._schema.arguments, arguments, strict=False)]
+    given += [(each, keywords.get(each.name)) for each in op._schema.arguments]
+    for parameter, number in given:
+        if not isinstance(number, torch.SymInt) or "int" in str(parameter.type):
+            continue
+        if op.overloadpacket in _SIGNED:
+            yield from ((number, point) for point in (0, 1) if not dtypes[0].is_floating_point)
+        elif op.overloadpacket not in _TOLERANT or parameter.name == "alpha":
+            for dtype in set(dtypes) - {torch.bool}:
+                limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+                ends = {int(limits.min), -int(limits.max), int(limits.max) + 1}
+                yield from ((number, point) for point in ends)
 
 
 def _try(op: Any, call: Mapping[str, Any]) -> tuple[type[Exception], str] | None:

@@ -1,4 +1,4 @@
-"""A traced graph, compiled anew for each set of shapes that it is called with."""
+"""A traced graph, compiled when a call has sizes that nothing compiled so far serves."""
 
 import threading
 from collections import OrderedDict
@@ -13,9 +13,7 @@ from ._lowering import drop_unread_lists
 from ._planner import specialize
 from ._settings import Settings
 from ._storage import reads_offsets
-
-# Older ones come back from the disk cache.
-_MOST_SPECIALIZATIONS = 256
+from ._versions import MOST_VERSIONS, Versions
 
 
 def _symbols(*numbers: object) -> frozenset[object]:
@@ -58,6 +56,7 @@ class CompiledGraph:
         self._module = module
         self._settings = settings
         self._readers = _choose_readers(module)
+        self._versions = Versions(module, settings)
         self._lock = threading.Lock()
         self._specializations: OrderedDict[Hashable, Callable[..., Any]] = OrderedDict()
         # The only one, if nothing tells calls apart.
@@ -72,10 +71,12 @@ class CompiledGraph:
         key = tuple([read(inputs[index]) for index, read in self._readers])
         with self._lock:
             if (forward := self._specializations.get(key)) is None:
-                steps = specialize(self._module, inputs, self._settings)
-                forward = self._specializations[key] = steps.forward
+                forward = self._specializations[key] = (
+                    self._versions.find(inputs)
+                    or specialize(self._module, inputs, self._settings).forward
+                )
             self._specializations.move_to_end(key)
-            if len(self._specializations) > _MOST_SPECIALIZATIONS:
+            if len(self._specializations) > MOST_VERSIONS:
                 self._specializations.popitem(last=False)
         if not self._readers:
             self._forward = forward

@@ -1,4 +1,4 @@
-"""Turns a traced graph, for the shapes of one call, into calls of Accy's programs.
+"""Turns a traced graph, for the sizes that its symbols stand for, into calls of Accy's programs.
 
 The ops go into one program until an op that runs in eager needs one of its values. Views are
 lazy: a program that reads one redoes it, and one that is needed outside is taken in eager from its
@@ -7,7 +7,6 @@ base. So they copy nothing, and alias as they did in tracing.
 
 import operator
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from torch._higher_order_ops.effects import with_effects
 from torch.fx import Graph, GraphModule, Node, map_arg
 
 from accy import Value
+from accy._size import is_empty
 
 from ._lowering import DTYPES, SEED, Emitter, Unsupported
 from ._nodes import (
@@ -38,17 +38,18 @@ from ._program import Program
 from ._regions import read_subgraph
 from ._settings import Settings
 from ._storage import Storage, find_base, is_view
-from ._symbols import Symbols, is_number
+from ._symbols import Symbols, is_number, read_symbols
 from ._translator import Translator
 
 aten: Any = torch.ops.aten
 
 
-class _Planner(Translator):
-    def __init__(self, module: GraphModule, inputs: Sequence[object], tf32: bool) -> None:
+class Planner(Translator):
+    def __init__(
+        self, module: GraphModule, inputs: Sequence[object], symbols: Symbols, tf32: bool
+    ) -> None:
         self.tf32 = tf32
         placeholders = module.graph.find_nodes(op="placeholder")
-        symbols = Symbols([traced_value(node) for node in placeholders], inputs)
         storage = Storage(symbols, dict(zip(placeholders, inputs, strict=True)))
         super().__init__(module, symbols, storage)
         self.uses_gpu = uses_gpu(module.graph)
@@ -97,11 +98,16 @@ class _Planner(Translator):
         self.visited.add(node)
 
     def _fold_number(self, node: Node) -> bool:
-        if is_number(traced_value(node)):
-            with suppress(Unsupported):
-                self.outside[node] = self.symbols.evaluate(traced_value(node))
-                return True
-        return False
+        number = traced_value(node)
+        if not is_number(number) or not self.symbols.knows(number):
+            return False
+        if not self.symbols.varies(number):
+            self.outside[node] = self.symbols.evaluate(number)
+        return True
+
+    def _export_size(self, size: int) -> Any:
+        """As the steps know it."""
+        return size
 
     def _run_in_eager(self, node: Node, reason: str | None) -> None:
         if reason is not None and not is_pytorchs_job(node):
@@ -133,7 +139,7 @@ class _Planner(Translator):
         if node.target is aten.as_strided.default and (base := find_base(node)) in self.allocated:
             # The result of a program starts its storage, wherever it was traced to lie.
             offset = self.storage.place(node).offset - self.storage.place(base).offset
-            step.args, step.kwargs = (*step.args[:3], offset), {}
+            step.args, step.kwargs = (*step.args[:3], self._export_size(offset)), {}
 
     def _materialize(self, node: Node) -> Any:
         if node in self.computed:
@@ -198,7 +204,7 @@ class _Planner(Translator):
             return self.symbols.evaluate(traced) if is_number(traced) else node
         layout = self._layout(traced)
         dtype = DTYPES[layout.dtype]
-        if 0 in layout.shape:
+        if is_empty(layout.shape):
             return self.b.full(layout.shape, 0, dtype)
         if node.op == "get_attr" and traced.numel() == 1:
             return self.b.full(layout.shape, traced.item(), dtype)
@@ -239,30 +245,37 @@ class _Planner(Translator):
             if (argument := self.b.inputs.get((node, layouts[index]))) is not None:
                 self.b.alias_result(index, argument)
         sources: list[Any] = list(self.b.inputs)
-        program = Program(
-            text=self.b.finish(*stored, *self.b.checks.values()),
+        return self._add_call(
+            [*stored, *self.b.checks.values()],
+            [self.outside[source[0]] for source in sources if source is not SEED],
+            [self.outside[node] for node in self.updates],
             device=self.gpu or torch.device("cpu"),
             arguments=[None if source is SEED else source[1] for source in sources],
             fresh=layouts[: len(fresh)],
             updated=layouts[len(fresh) :],
             checks=list(self.b.checks),
         )
+
+    def _add_call(
+        self, results: Sequence[Value], tensors: list[Node], written: list[Node], **fields: Any
+    ) -> Node:
+        program = Program(self.b.finish(*results), **fields)
         self.programs.append(program)
 
         def run_program(*tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
             return program.run(*tensors)
 
-        tensors = [self.outside[source[0]] for source in sources if source is not SEED]
-        updated = [self.outside[node] for node in self.updates]
-        return self.steps.call_function(run_program, (tensors, updated))
+        return self.steps.call_function(run_program, (tensors, written))
+
+    def report_lacking(self, settings: Settings) -> None:
+        settings.report_lacking(self.lacking | find_lacking_in_steps(self.module.graph))
 
 
 def specialize(module: GraphModule, inputs: Sequence[object], settings: Settings) -> GraphModule:
     """A module that runs the graph on any inputs of these shapes and strides."""
-    planner = _Planner(module, inputs, settings.tf32)
+    planner = Planner(module, inputs, Symbols(read_symbols(module, inputs)), settings.tf32)
     for node in module.graph.nodes:
         planner.visit(node)
-    settings.report_lacking(planner.lacking | find_lacking_in_steps(module.graph))
-    for program in planner.programs:
-        program.compiled = settings.compile(program.text, program.device)
+    planner.report_lacking(settings)
+    settings.adopt(planner.programs, settings.compile(planner.programs))
     return GraphModule(module, planner.steps)

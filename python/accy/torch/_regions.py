@@ -5,7 +5,6 @@ Here a Python number may depend on data, as a loop's counter does. It is then a 
 
 import operator
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -78,7 +77,7 @@ class Region(Translator):
         return [self._as_tensor(each) for each in tree_leaves(results)]
 
     def _read(self, node: Node) -> Any:
-        return self.values[node]
+        return self.symbols.evaluate(self.values[node])
 
     def _as_tensor(self, x: Any) -> Any:
         return self.b.cast(x, DTYPES[number_dtype(x)]) if is_number(x) else x
@@ -99,6 +98,8 @@ class Region(Translator):
             return None  # Tracing has checked it.
         if node.target is aten._assert_scalar.default:
             holds, message = map_arg(node.args, self._read)
+            if holds is True:
+                return None  # If it is about sizes that vary, it has become a guard.
             return lower(self.b, aten._assert_async.msg, [self._as_tensor(holds), message], {}, [])
         if is_number(traced_value(node)):
             return self._calculate(node)
@@ -109,7 +110,7 @@ class Region(Translator):
             raise Unsupported("of an operand, whose place in its storage is unknown")
         numbers = (each for each in node.all_input_nodes if is_number(traced_value(each)))
         if node.target in CONTROL_FLOW or not any(
-            isinstance(self._read(x), Value) for x in numbers
+            isinstance(self.values[x], Value) for x in numbers
         ):
             return self._compute(node)
         if (
@@ -120,8 +121,10 @@ class Region(Translator):
         return self._apply(node, node.target)
 
     def _calculate(self, node: Node) -> Any:
-        with suppress(Unsupported):
-            return self.symbols.evaluate(traced_value(node))
+        if self.symbols.knows(traced_value(node)):
+            return traced_value(
+                node
+            )  # To evaluate it may pin its symbols, so that waits for a use.
         if node.target not in _ARITHMETIC:
             raise Unsupported(_ON_DATA)
         operands = [self.b.view(self._as_tensor(x), ()) for x in map_arg(node.args, self._read)]

@@ -1,14 +1,14 @@
 """The backend's options, and what they say to do about ops that Accy lacks."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
 import accy
 
-from ._program import Compiled
+from ._program import Compiled, Program
 
 _COMPILER_OPTIONS = (
     "target",
@@ -81,9 +81,19 @@ class Settings:
         self.lacking_in_backward: set[str] = set()
         self.tf32 = torch.backends.cuda.matmul.fp32_precision == "tf32"
 
-    def compile(self, program: str, device: torch.device) -> Compiled:
+    def compile(self, programs: Sequence[Program]) -> list[accy.Executable]:
+        return [self._compile(each.text, each.device) for each in programs]
+
+    def adopt(self, programs: Sequence[Program], executables: Sequence[accy.Executable]) -> None:
+        """Only now does the user hear of them."""
+        for program, executable in zip(programs, executables, strict=True):
+            program.compiled = self._adopt(executable)
+
+    def _compile(self, text: str, device: torch.device) -> accy.Executable:
         target = accy.find_target(device.index) if device.type == "cuda" else None
-        executable = accy.compile(program, **{"target": target, **self._compiler})
+        return accy.compile(text, **{"target": target, **self._compiler})
+
+    def _adopt(self, executable: accy.Executable) -> Compiled:
         if self._on_compile is not None:
             self._on_compile(executable)
         waits = self._cuda_graphs and executable.plan.get("waits", False)

@@ -87,7 +87,8 @@ class Storage:
         return self._traced_offset(node) + self._shift(node) // int(node.meta["val"].itemsize)
 
     def _traced_offset(self, node: Node) -> int:
-        return int(self._symbols.evaluate(node.meta["val"].storage_offset()))
+        offset: int = self._symbols.evaluate(node.meta["val"].storage_offset())
+        return offset
 
     def _shift(self, node: Node) -> int:
         """From the traced offset to the true one, in bytes. Dynamo does not trace again when the
@@ -102,4 +103,4 @@ class Storage:
             actual = self._inputs[node].storage_offset()
         else:
             return 0
-        return (actual - self._traced_offset(node)) * int(node.meta["val"].itemsize)
+        return (actual - int(self._traced_offset(node))) * int(node.meta["val"].itemsize)

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from accy import Value
 
-from ._eager_errors import can_ask, raise_as_eager
+from ._eager_errors import can_ask, find_turning_points, raise_as_eager
 from ._lowering import (
     CONTROL_FLOW,
     DTYPES,
@@ -21,10 +21,17 @@ from ._lowering import (
     TensorType,
     Unsupported,
     lower,
+    named,
     read_strided,
     write_strided,
 )
-from ._nodes import STRIDED_SCATTER, is_strided_view, require_kind, traced_value
+from ._nodes import (
+    STRIDED_SCATTER,
+    is_strided_view,
+    operands_and_results,
+    require_kind,
+    traced_value,
+)
 from ._program import Layout
 from ._storage import Storage, find_base, may_leave_base
 from ._symbols import Symbols, is_number, number_dtype
@@ -33,6 +40,8 @@ _FRAME = re.compile(r'^\s*File "(.*)", line (\d+)', re.MULTILINE)
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 # What Dynamo adds to a module's path.
 _TRACED_ROOT = re.compile(r"^[LG]\['\w+'\]\.?|\._modules")
+# The lowerings of these take a scalar in place of a float.
+_TAKE_FLOATS = named("add div fill full full_like mul new_full rsub scalar_tensor sub")
 
 
 class Translator(ABC):
@@ -53,8 +62,10 @@ class Translator(ABC):
         if is_number(tensor):
             return Layout((), (), number_dtype(tensor), torch.device("cpu"))
         require_kind(tensor)
-        shape, strides = map(self.symbols.evaluate_all, (tensor.shape, tensor.stride()))
-        return Layout(shape, strides, tensor.dtype, tensor.device)
+        shape = self.symbols.evaluate_shape(tensor.shape)
+        return Layout(
+            shape, self.symbols.evaluate_all(tensor.stride()), tensor.dtype, tensor.device
+        )
 
     def _type(self, tensor: Any) -> TensorType:
         layout = self._layout(tensor)
@@ -78,7 +89,15 @@ class Translator(ABC):
         has_new_numbers = any(is_number(traced_value(each)) for each in node.all_input_nodes)
         if can_ask(node.target) and (is_original or has_new_numbers):
             arguments, keywords = (map_arg(x, self._example) for x in (node.args, node.kwargs))
-            raise_as_eager(node.target, arguments, keywords, self.symbols.evaluate)
+            raise_as_eager(node.target, arguments, keywords, self.symbols.get_current)
+            if any(self.symbols.varies(traced_value(each)) for each in node.all_input_nodes):
+                self._guard_answer(node, arguments, keywords)
+
+    def _guard_answer(self, node: Node, arguments: Any, keywords: Any) -> None:
+        """Eager's answer holds only for numbers on the same side of each turning point."""
+        dtypes = [tensor.dtype for tensor in operands_and_results(node)]
+        for number, point in find_turning_points(node.target, arguments, keywords, dtypes):
+            _ = self.symbols.evaluate(number) < point
 
     def _example(self, node: Node) -> Any:
         if node.op == "get_attr":
@@ -110,10 +129,18 @@ class Translator(ABC):
             else None
             for each in leaves
         ]
+        takes_floats = getattr(op, "overloadpacket", None) in _TAKE_FLOATS
+        read = self._read_or_compute if takes_floats else self._read
         with self._location(node):
-            arguments, keywords = (map_arg(each, self._read) for each in (node.args, node.kwargs))
+            arguments, keywords = (map_arg(each, read) for each in (node.args, node.kwargs))
             values = lower(self.b, op, arguments, keywords, results)
         return tree_unflatten(values, structure)
+
+    def _read_or_compute(self, node: Node) -> Any:
+        traced = traced_value(node)
+        if isinstance(traced, torch.SymFloat) and self.symbols.varies(traced):
+            return self.symbols.compute(self.b, traced)
+        return self._read(node)
 
     def _location(self, node: Node) -> AbstractContextManager[None]:
         frames = _FRAME.findall(node.meta.get("stack_trace") or "")

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from accy import Value
 
-from .emitter import I32, Emitter, Unsupported, replaced
+from .emitter import I32, Emitter, Unsupported, broadcast_shapes, replaced
 from .heads import KEYS, QUERIES
 
 # Where `BlockMask.as_tuple` has the counts and indices of the partial and the full blocks of keys.
@@ -52,7 +50,7 @@ class Blocks:
         marks = self._mark(_PARTIAL, lists[0], lists[1], shape, longest)
         if lists[2] is not None:
             full = self._mark(_FULL, lists[2], lists[3], shape, longest)
-            both = np.broadcast_shapes(marks.shape, full.shape)
+            both = broadcast_shapes(marks.shape, full.shape)
             marks = b.max(b.expand(marks, both), b.expand(full, both))
         self._states = b.reduce(marks, _HIDDEN, [4], "max")
 

@@ -1,19 +1,20 @@
 """Convolution, plain and transposed, and its gradients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from accy import Value
+from accy._size import is_dynamic
 
 from .emitter import Emitter, widened
 from .registry import aten, lowers
-from .windows import Sweep, plan_sweeps
+from .windows import Sweep, plan_sweeps, trim
 
 
 def _convolve(b: Emitter, x: Value, kernel: Value, sweeps: Sequence[Sweep], **more: Any) -> Value:
     """The result is not yet rounded to a narrow type."""
-    return b.convolution(
+    y = b.convolution(
         x,
         kernel,
         strides=[each.stride for each in sweeps],
@@ -25,6 +26,7 @@ def _convolve(b: Emitter, x: Value, kernel: Value, sweeps: Sequence[Sweep], **mo
         precision=b.precision(x.dtype),
         **more,
     )
+    return trim(b, y, sweeps)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class _Convolution:
         """This one sums over the batch, which so changes places with the channels."""
         dims = ([1, 0, *range(2, len(image.shape))],) * 3
         sweeps = [each.by_taps for each in self.sweeps]
+        if is_dynamic(missing := [each.missing for each in sweeps]):
+            # With static padding, the number of taps would be dynamic.
+            image = self.b.pad(image, 0, [0] * len(image.shape), [0, 0, *missing])
+            sweeps = [replace(each, length=each.length + each.missing) for each in sweeps]
         return _convolve(self.b, image, features, sweeps, batch_groups=self.groups, dims=dims)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from accy import Value
+from accy._size import is_same
 
 from .emitter import I64, Emitter, Number, Operand, is_float, widened
 from .registry import aten, lowers, prims
@@ -29,9 +30,9 @@ def full(b: Emitter, *arguments: Operand, **_: Any) -> Value:
 def _sequence(b: Emitter, start: Number, step: Number) -> Value:
     is_whole = not is_float(b.result.dtype)
     values = b.iota(b.result.shape, I64 if is_whole else widened(b.result.dtype), 0)
-    if step != 1:
+    if not is_same(step, 1):
         values = values * b.like(step, values)
-    return values if start == 0 else values + b.like(start, values)
+    return values if is_same(start, 0) else values + b.like(start, values)
 
 
 @lowers(aten.arange)

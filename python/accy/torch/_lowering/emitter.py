@@ -4,13 +4,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import zip_longest
 from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
 import torch
 
-from accy import Builder, Value
+from accy import Builder, Size, Value
+from accy._size import are_same, is_dynamic, is_empty, is_same
 
 DType = np.dtype[Any]
 Number = bool | int | float
@@ -51,7 +53,7 @@ class TensorType:
 
     @property
     def is_empty(self) -> bool:
-        return 0 in self.shape
+        return is_empty(self.shape)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class Check:
 
     error: type[Exception]
     message: str
+    size: int | None = None
+    """It takes the place of the braces in the message."""
+
+    def describe(self) -> str:
+        return self.message if self.size is None else self.message.format(self.size)
 
 
 @cache
@@ -80,8 +87,8 @@ def widened(dtype: DType) -> DType:
 def promoted(x: Operand, y: Operand) -> DType:
     def stand_in(each: Operand) -> Any:
         if not isinstance(each, Value):
-            return each
-        return torch.empty(each.shape, dtype=TORCH_DTYPES[each.dtype], device="meta")
+            return 1 if isinstance(each, Size) else each
+        return torch.empty([1] * len(each.shape), dtype=TORCH_DTYPES[each.dtype], device="meta")
 
     return DTYPES[torch.result_type(stand_in(x), stand_in(y))]
 
@@ -109,6 +116,13 @@ def index_type(size: int) -> DType:
 
 def replaced(shape: Sequence[int], dim: int, *sizes: int) -> tuple[int, ...]:
     return (*shape[:dim], *sizes, *shape[dim + 1 :])
+
+
+def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
+    if not any(map(is_dynamic, shapes)):
+        return np.broadcast_shapes(*shapes)
+    columns = zip_longest(*map(reversed, shapes), fillvalue=1)
+    return tuple(next((n for n in each if not is_same(n, 1)), 1) for each in columns)[::-1]
 
 
 def identity(combiner: str, dtype: DType) -> Number:
@@ -146,8 +160,10 @@ class Emitter(Builder):
     def result(self) -> TensorType:
         return next(result for result in self.traced if result is not None)
 
-    def cast(self, x: Operand, dtype: DType) -> Value:
+    def cast(self, x: Operand | Size, dtype: DType) -> Value:
         """Converts as PyTorch does."""
+        if isinstance(x, Size):
+            x = self.full((), x, I64)
         if isinstance(x, Value) and x.dtype == dtype:
             return x
         if widened(dtype) != dtype:
@@ -175,7 +191,7 @@ class Emitter(Builder):
         return self.cast(x, widened(x.dtype))
 
     def expand(self, x: Value, shape: Sequence[int]) -> Value:
-        if x.shape == tuple(shape):
+        if are_same(x.shape, shape):
             return x
         return self.broadcast_in_dim(x, shape, range(len(shape) - len(x.shape), len(shape)))
 
@@ -186,13 +202,13 @@ class Emitter(Builder):
         return self.fit(x, model.shape, model.dtype)
 
     def view(self, x: Value, shape: Sequence[int]) -> Value:
-        return x if x.shape == tuple(shape) else self.reshape(x, shape)
+        return x if are_same(x.shape, shape) else self.reshape(x, shape)
 
     def permute(self, x: Value, dims: Sequence[int]) -> Value:
         return x if list(dims) == sorted(dims) else self.transpose(x, dims)
 
     def narrow(self, x: Value, dim: int, start: int, length: int, step: int = 1) -> Value:
-        if length == x.shape[dim]:
+        if is_same(length, x.shape[dim]):
             return x
         rank = len(x.shape)
         return self.slice(
@@ -204,7 +220,13 @@ class Emitter(Builder):
 
     def positions(self, shape: Sequence[int], dtype: DType) -> Value:
         """Each element's place in row-major order."""
-        return self.view(self.iota((math.prod(shape),), dtype, 0), shape)
+        if not is_dynamic(shape[1:]):
+            return self.view(self.iota((math.prod(shape),), dtype, 0), shape)
+        # That view would divide by the sizes.
+        places = self.iota(shape, dtype, 0)
+        for dim in range(1, len(shape)):
+            places = places * shape[dim] + self.iota(shape, dtype, dim)
+        return places
 
     def fold(self, combiner: str, x: Value, dims: Sequence[int]) -> Value:
         return self.reduce(x, identity(combiner, x.dtype), dims, combiner) if dims else x

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from accy import Value
+from accy._size import is_dynamic, is_same
 
 from .emitter import F64, Emitter, replaced, widened
 
@@ -22,6 +23,14 @@ def sum_to(b: Emitter, x: Value, shape: Sequence[int]) -> Value:
     return b.view(b.fold("add", x, dims), shape)
 
 
+def _count_group(query: Value, key: Value) -> int:
+    """How many heads share a key, which must be static."""
+    heads, shared = query.shape[:-2], key.shape[:-2]
+    if not is_dynamic([*heads, *shared]):
+        return int(math.prod(heads) // max(math.prod(shared), 1))
+    return 1 if is_same(heads[-1], shared[-1]) else int(heads[-1] // shared[-1])
+
+
 class Heads:
     """Tensors are [..., head, position, feature], and adjacent heads may share keys and values.
 
@@ -34,8 +43,10 @@ class Heads:
         self.shape = (*self.rows, key.shape[-2])
         """That of PyTorch's scores."""
         batch = math.prod(key.shape[:-2])
-        self.grouped = (batch, math.prod(self.rows[:-1]) // max(batch, 1), *self.shape[-2:])
+        self.grouped = (batch, _count_group(query, key), *self.shape[-2:])
         """That of Accy's scores, and of the sides."""
+        # Accy's ops need static depths, so this pins their symbols.
+        _ = int(query.shape[-1]), int(value.shape[-1])
         self._shapes = query.shape, key.shape, value.shape
         self._query = self._group(query)
         self._key, self._value = (b.view(x, (batch, *x.shape[-2:])) for x in (key, value))

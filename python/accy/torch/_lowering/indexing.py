@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from accy import Value
+from accy._size import get_bound, is_empty, is_same
 
 from .emitter import (
     BOOL,
@@ -23,6 +24,7 @@ from .emitter import (
     Operand,
     Unsupported,
     axis,
+    broadcast_shapes,
     identity,
     is_float,
     promoted,
@@ -38,13 +40,13 @@ def checked(b: Emitter, index: Value, size: int, *, wraps: bool = False) -> Valu
         b.compare("ge", b.cast(index, I64), -size if wraps else 0),
         b.compare("lt", b.cast(index, I64), size),
     )
-    b.require(inside, Check(IndexError, f"index out of range for a dimension of size {size}"))
+    b.require(inside, Check(IndexError, "index out of range for a dimension of size {}", size))
     return index
 
 
 def _vectors(b: Emitter, components: Sequence[Value]) -> Value:
     """The components, side by side in a new last dimension."""
-    shape = np.broadcast_shapes(*(each.shape for each in components))
+    shape = broadcast_shapes(*(each.shape for each in components))
     columns = [b.view(b.fit(each, shape, I64), (*shape, 1)) for each in components]
     return b.concatenate(columns, len(shape)) if len(columns) > 1 else columns[0]
 
@@ -60,7 +62,7 @@ def _window_dims(x: Value, dims: Sequence[int], vectors: Value) -> list[int]:
 def take(b: Emitter, x: Value, dims: Sequence[int], components: Sequence[Value]) -> Value:
     """NumPy's advanced indexing of some dimensions."""
     vectors = _vectors(b, components)
-    if any(x.shape[dim] == 0 for dim in dims):
+    if any(is_same(x.shape[dim], 0) for dim in dims):
         # No index is in range, which the caller checks.
         x = b.full([size or int(dim in dims) for dim, size in enumerate(x.shape)], 0, x.dtype)
     return b.gather(
@@ -161,8 +163,8 @@ def _spread_rows(b: Emitter, x: Value, first: int, mask: Value, updates: Value) 
     if sizes[first] != 1:
         flat, ranks = _ranks(b, mask, mask.shape)
         is_matched = b.compare("eq", b.fold("add", b.cast(flat, I64), [0]), sizes[first])
-        message = f"shape mismatch: the mask does not select {sizes[first]} places"
-        b.require(is_matched, Check(RuntimeError, message))
+        message = "shape mismatch: the mask does not select {} places"
+        b.require(is_matched, Check(RuntimeError, message, sizes[first]))
         updates = take(b, updates, [first], [ranks])
     return b.view(b.expand(updates, shape), x.shape)
 
@@ -241,7 +243,7 @@ _COMBINERS: dict[str | None, str] = {
 def scatter(
     b: Emitter, x: Value, dim: int, index: Value, updates: Operand, *, reduce: str | None = None
 ) -> Value:
-    if 0 in index.shape:
+    if is_empty(index.shape):
         return x
     x = _at_least_1d(b, x)
     if isinstance(updates, Value) and updates.shape:
@@ -299,7 +301,7 @@ def _write_slices(
     b: Emitter, dim: int, index: Value, x: Value, updates: Operand, combiner: str
 ) -> Value:
     """PyTorch's decompositions of these ops would let a negative index wrap."""
-    if 0 in index.shape:
+    if is_empty(index.shape):
         return x
     rows = _at_least_1d(b, x)
     places = [checked(b, _at_least_1d(b, index), rows.shape[dim])]
@@ -357,7 +359,7 @@ def bisect(b: Emitter, ordered: Value, x: Value, *, right: bool) -> Value:
     length, shape, dims = ordered.shape[-1], x.shape, range(len(ordered.shape))
     rows = [b.iota(shape, I64, dim) for dim in dims[:-1]]
     before = b.full(shape, 0, I64)
-    for bit in reversed(range(length.bit_length())):
+    for bit in reversed(range(get_bound(length).bit_length())):
         more = before + (1 << bit)
         last = b.cast(take(b, ordered, dims, [*rows, more - 1]), x.dtype)
         is_too_far = b.compare("gt" if right else "ge", last, x)

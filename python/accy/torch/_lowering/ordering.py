@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from accy import Value
+from accy._size import is_same
 
 from .emitter import I64, Emitter, axis, index_type, is_float, replaced
 from .indexing import take
@@ -30,7 +31,7 @@ def order(
         return b.and_(b.not_(b.compare("ge", less, more)), b.compare("eq", less, less))
 
     places = b.iota(x.shape, index_type(x.shape[dim]), dim)
-    return b.sort([x, places], dim, precedes, None if limit == x.shape[dim] else limit)
+    return b.sort([x, places], dim, precedes, None if is_same(limit, x.shape[dim]) else limit)
 
 
 def _along(b: Emitter, x: Value, dim: int, pick: Picker) -> list[Value]:

@@ -11,7 +11,7 @@ from .emitter import I64, Emitter, Number, identity, index_type
 from .indexing import put, take
 from .reductions import choose_pair, find_extreme
 from .registry import aten, lowers
-from .windows import Sweep, plan_sweeps
+from .windows import Sweep, plan_sweeps, trim
 
 
 def _pool(
@@ -19,7 +19,7 @@ def _pool(
 ) -> Sequence[Value]:
     planes = [Sweep(size, size, 1, 1, 0, 1) for size in x[0].shape[: -len(sweeps)]]
     sweeps = [*planes, *sweeps]
-    return b.reduce_window(
+    pooled = b.reduce_window(
         x,
         init,
         [each.size for each in sweeps],
@@ -30,6 +30,7 @@ def _pool(
         base_dilations=[each.base_dilation for each in sweeps],
         dilations=[each.dilation for each in sweeps],
     )
+    return [trim(b, each, sweeps) for each in pooled]
 
 
 def _max_pool(

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from accy import Value
+from accy import Size, Value
 
 from .emitter import (
     BOOL,
@@ -43,9 +43,11 @@ def draw_seed(b: Emitter, shape: Sequence[int], generator: object = None) -> Val
     """Reserves a stretch of the call's sequence, and returns the state at its start."""
     if generator is not None:
         raise Unsupported("with a generator")
-    skipped = b.numbers_drawn * _GAMMA % 2**64
-    b.numbers_drawn += math.prod(shape)
-    return b.bitcast(b.input(SEED, (), I64), U64) + b.cast(skipped, U64)
+    drawn, b.numbers_drawn = b.numbers_drawn, b.numbers_drawn + math.prod(shape)
+    seed = b.bitcast(b.input(SEED, (), I64), U64)
+    if isinstance(drawn, Size):
+        return seed + b.cast(drawn, U64) * _GAMMA
+    return seed + b.cast(drawn * _GAMMA % 2**64, U64)
 
 
 def draw_bits(b: Emitter, seed: Value, shape: Sequence[int]) -> Value:

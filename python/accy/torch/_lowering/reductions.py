@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from accy import Value
+from accy import Size, Value
 
 from .emitter import (
     BOOL,
@@ -154,7 +154,8 @@ def var_mean(
     x, dims = b.widen(x), axes(x, dims)
     center = average(b, x, dims)
     centered = x - b.spread(center, x.shape, dims)
-    freedom = max(count(x, dims) - (1 if correction is None else correction), 0)
+    lost: Any = 1 if correction is None else correction
+    freedom = Size.max(count(x, dims) - (lost if lost % 1 else int(lost)), 0)
     variance = b.fold("add", centered * centered, dims) / freedom
     return [b.view(each, b.result.shape) for each in (variance, center)]
 

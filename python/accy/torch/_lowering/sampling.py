@@ -3,6 +3,7 @@
 from typing import Any
 
 from accy import Value
+from accy._size import get_bound
 
 from .emitter import F64, I64, Check, Emitter
 from .indexing import bisect
@@ -15,7 +16,8 @@ def _draw_with_replacement(b: Emitter, shares: Value, generator: object) -> Valu
     """The shares are at most 1. They are summed as integers that f64 holds, since the rounding in
     a parallel sum of floats would give some room to a share of 0."""
     shape, dim, length = b.result.shape, len(shares.shape) - 1, shares.shape[-1]
-    ends = b.scan(b.cast(shares * 2.0 ** (53 - length.bit_length()), I64), dim, "add")
+    unit = 2.0 ** (53 - get_bound(length).bit_length())
+    ends = b.scan(b.cast(shares * unit, I64), dim, "add")
     total = b.fit(b.narrow(ends, dim, length - 1, 1), shape, F64)
     points = b.cast(draw_uniform(b, shape, F64, generator) * total, I64)
     return bisect(b, ends, points, right=True)

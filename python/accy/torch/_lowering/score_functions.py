@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from accy import Value
 
-from .emitter import DTYPES, F64, I64, Emitter, TensorType, Unsupported, widened
+from .emitter import DTYPES, F64, I64, Emitter, TensorType, Unsupported, broadcast_shapes, widened
 from .heads import sum_to
 from .indexing import checked, put, take
 from .registry import Subgraph, aten, has_lowering, lower, prims
@@ -49,7 +49,7 @@ class Scattered(NamedTuple):
 
 
 def _broadcast_shape(values: Sequence[Any]) -> tuple[int, ...]:
-    return np.broadcast_shapes(*(each.shape for each in values if isinstance(each, Value)))
+    return broadcast_shapes(*(each.shape for each in values if isinstance(each, Value)))
 
 
 class ScoreFunction:

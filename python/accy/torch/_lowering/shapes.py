@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-from accy import Value
+from accy import Size, Value
+from accy._size import is_empty, is_same
 
 from .emitter import BOOL, I64, Emitter, Number, axis, replaced
 from .indexing import checked, put, slice_at, wrapped, write_at
@@ -69,6 +70,14 @@ def flip(b: Emitter, x: Value, dims: Sequence[int]) -> Value:
     return b.reverse(x, sorted(axis(x, dim) for dim in dims)) if x.shape else x
 
 
+def _find_start(start: int | None, size: int) -> int:
+    """Where a slice starts, by Python's rules."""
+    if start is None:
+        return 0
+    first: int = Size.max(start + size, 0) if start < 0 else min(start, size)
+    return first
+
+
 @lowers(aten.slice, aten.slice_copy)
 def slice_(
     b: Emitter,
@@ -78,8 +87,12 @@ def slice_(
     end: int | None = None,
     step: int = 1,
 ) -> Value:
-    taken = range(x.shape[dim])[start:end:step]
-    return b.narrow(x, axis(x, dim), taken.start, len(taken), step)
+    return b.narrow(x, axis(x, dim), _find_start(start, x.shape[dim]), b.result.shape[dim], step)
+
+
+def _find_index(index: int, size: int) -> int:
+    """Tracing has checked it."""
+    return index + size if index < 0 else index
 
 
 def _checked_place(b: Emitter, index: Value, size: int) -> Value:
@@ -91,7 +104,7 @@ def _checked_place(b: Emitter, index: Value, size: int) -> Value:
 def select(b: Emitter, x: Value, dim: int, index: int | Value) -> Value:
     if isinstance(index, Value):
         return slice_at(b, x, axis(x, dim), _checked_place(b, index, x.shape[dim]))
-    return b.view(b.narrow(x, axis(x, dim), index % x.shape[dim], 1), b.result.shape)
+    return b.view(b.narrow(x, axis(x, dim), _find_index(index, x.shape[dim]), 1), b.result.shape)
 
 
 def _cut(b: Emitter, x: Value, dim: int, sizes: Sequence[int]) -> list[Value]:
@@ -114,7 +127,7 @@ def unbind(b: Emitter, x: Value, dim: int = 0) -> list[Value]:
 @lowers(aten.cat)
 def cat(b: Emitter, parts: Sequence[Value], dim: int = 0) -> Value:
     # An empty tensor of rank 1 may stand among tensors of any rank.
-    parts = [b.cast(part, b.result.dtype) for part in parts if 0 not in part.shape]
+    parts = [b.cast(part, b.result.dtype) for part in parts if not is_empty(part.shape)]
     return b.concatenate(parts, axis(parts[0], dim)) if len(parts) > 1 else parts[0]
 
 
@@ -133,15 +146,16 @@ def pad(b: Emitter, x: Value, widths: Sequence[int], value: Number = 0) -> Value
     return b.pad(x, b.cast(value, x.dtype), widths[1::2], widths[::2])
 
 
-def _place(b: Emitter, part: Value, shape: Sequence[int], dim: int, places: range) -> Value:
+def _place(b: Emitter, part: Value, shape: Sequence[int], dim: int, first: int, step: int) -> Value:
     """A tensor of zeros, with `part` at some places along a dimension."""
-    none = [0] * len(shape)
+    none, length = [0] * len(shape), part.shape[dim]
+    end = first + length + Size.max(length - 1, 0) * (step - 1)
     return b.pad(
         part,
         b.cast(0, part.dtype),
-        replaced(none, dim, places[0]),
-        replaced(none, dim, shape[dim] - 1 - places[-1]),
-        replaced(none, dim, places.step - 1),
+        replaced(none, dim, first),
+        replaced(none, dim, shape[dim] - end),
+        replaced(none, dim, step - 1),
     )
 
 
@@ -149,8 +163,9 @@ def _place(b: Emitter, part: Value, shape: Sequence[int], dim: int, places: rang
 def slice_backward(
     b: Emitter, part: Value, shape: Sequence[int], dim: int, start: int, end: int, step: int
 ) -> Value:
-    places = range(shape[dim])[start:end:step]
-    return _place(b, part, shape, axis(part, dim), places) if places else b.cast(0, part.dtype)
+    if is_same(part.shape[dim], 0):
+        return b.cast(0, part.dtype)
+    return _place(b, part, shape, axis(part, dim), _find_start(start, shape[dim]), step)
 
 
 @lowers(aten.slice_scatter)
@@ -164,20 +179,22 @@ def slice_scatter(
     step: int = 1,
 ) -> Value:
     dim = axis(x, dim)
-    places = range(x.shape[dim])[start:end:step]
-    if len(places) in (0, x.shape[dim]):
-        return part if places else x
+    length, places = part.shape[dim], (dim, _find_start(start, x.shape[dim]), step)
+    if is_same(length, 0):
+        return x
+    if is_same(length, x.shape[dim]):
+        return part
     if x in b.writable:
         # A scatter runs in place, where the select below writes all elements.
-        index = b.iota([len(places)], I64, 0) * step + places.start
+        index = b.iota([length], I64, 0) * step + places[1]
         return put(b, x, [dim], [index], part, "replace")
-    inside = _place(b, b.full(part.shape, True, BOOL), x.shape, dim, places)
-    return b.select(inside, _place(b, b.cast(part, x.dtype), x.shape, dim, places), x)
+    inside = _place(b, b.full(part.shape, True, BOOL), x.shape, *places)
+    return b.select(inside, _place(b, b.cast(part, x.dtype), x.shape, *places), x)
 
 
 @lowers(aten.select_scatter)
 def select_scatter(b: Emitter, x: Value, part: Value, dim: int, index: int | Value) -> Value:
     if isinstance(index, Value):
         return write_at(b, x, axis(x, dim), _checked_place(b, index, x.shape[dim]), part)
-    dim, index = axis(x, dim), index % x.shape[dim]
+    dim, index = axis(x, dim), _find_index(index, x.shape[dim])
     return slice_scatter(b, x, b.view(part, replaced(x.shape, dim, 1)), dim, index, index + 1)
