@@ -28,7 +28,8 @@ std::vector<Stage> accy::getStages(const CompileOptions &options) {
   };
   auto endPhase = [&] { stages.back().endsPhase = true; };
 
-  add("import", 5, countInlinedOps, createConvertLinalgToAccy({options.entry}));
+  add("import", 6, countInlinedOps,
+      createConvertLinalgToAccy({options.entry, options.bounds}));
   add("bound-sizes", 1, countSymbolicOps, createBoundSizesPass());
   add("simplify", 3, countOps, createAccySimplify());
   add("prepare", 3, countOps, createPreparePass(options));

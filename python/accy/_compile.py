@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol, cast
+from typing import Any, Literal, NamedTuple, Protocol, TypeGuard, cast
 
 from accy import _cache, _native, _portable, _ptxas
 from accy._arrays import is_instance
@@ -17,6 +17,7 @@ from accy._executable import Executable, StrPath
 
 Math = Literal["precise", "fast"]
 Mode = Literal["auto", "off", "require"]
+_UNNAMED = "<program>"
 
 
 class TorchExported(Protocol):
@@ -42,26 +43,34 @@ def _is_text(program: str) -> bool:
     return "{" in program and not os.path.isfile(program)
 
 
+def _is_torch_export(program: Program) -> TypeGuard[Any]:
+    return is_instance(program, "torch.export", "ExportedProgram")
+
+
+def _read_content(program: Program) -> tuple[bytearray, str]:
+    """What a text or a file holds, and its name for messages."""
+    if isinstance(program, str) and _is_text(program):
+        return bytearray(program, "utf-8", "surrogateescape"), _UNNAMED
+    if isinstance(program, bytes | bytearray):
+        return bytearray(program), _UNNAMED
+    path = cast(StrPath, program)
+    return read_file(path), os.fspath(path)
+
+
 def read_source(program: Program) -> Source:
-    if is_instance(program, "torch.export", "ExportedProgram"):
+    """Any program as text, or as bytecode that the compiler reads."""
+    if _is_torch_export(program):
         from accy.torch._export import print_exported
 
-        program = print_exported(cast(Any, program))
-    program = cast(StrPath | bytes | bytearray | _portable.Exported, program)
-    content = None
-    if isinstance(program, str) and _is_text(program):
-        content = bytearray(program, "utf-8", "surrogateescape")
-    is_path = content is None and isinstance(program, str | os.PathLike)
-    name = os.fspath(cast(StrPath, program)) if is_path else "<program>"
+        return read_source(print_exported(program))
+    name = _UNNAMED
     try:
         if isinstance(program, _portable.Exported):
-            return Source(bytearray(_portable.print_exported(program)), os.fsencode(name))
-        if content is None:
-            content = (
-                bytearray(program) if isinstance(program, bytes | bytearray) else read_file(program)
-            )
-        if _portable.is_stored(content):
-            content = bytearray(_portable.print_stored(bytes(content)))
+            content = bytearray(_portable.print_exported(program))
+        else:
+            content, name = _read_content(program)
+            if _portable.is_stored(content):
+                content = bytearray(_portable.print_stored(bytes(content)))
     except ValueError as error:
         raise CompileError(f"error: {name}: cannot be read: {error}") from None
     return Source(content, os.fsencode(name))
@@ -99,6 +108,16 @@ def _list_settings(options: Mapping[str, Setting]) -> list[tuple[str, bytes]]:
             shown = os.fsdecode(dict(settings).get(f"{name}-name", name))
             raise CompileError(f"error: {shown}: has a null character")
     return settings
+
+
+def _list_bounds(bounds: Mapping[str, int | str] | None) -> list[str] | None:
+    if bounds is not None and not isinstance(bounds, Mapping):
+        raise TypeError(f"bounds must be a mapping, not a {type(bounds).__name__}")
+    for place in bounds or ():
+        # As numbers, 0.1 and 0.10 would be one key.
+        if not isinstance(place, str):
+            raise TypeError(f'a key of bounds must be a text such as "0.1", not {place!r}')
+    return [f"{place}={bound}" for place, bound in sorted((bounds or {}).items())] or None
 
 
 def compile_source(
@@ -148,6 +167,7 @@ def compile(
     fuse_attention: Mode = "auto",
     pair_n64: Mode = "auto",
     entry: str | Sequence[str] | None = None,
+    bounds: Mapping[str, int | str] | None = None,
     certify: bool = False,
     tuning: StrPath | None = None,
     cache: bool | StrPath = True,
@@ -164,7 +184,8 @@ def compile(
     That is never cached.
 
     The options are accy-compile's. `target` defaults to the first GPU's, or else to sm_80. `cache`
-    is False, or the folder to use instead of the default one.
+    is False, or the folder to use instead of the default one. `bounds` maps "ARGUMENT.DIMENSION"
+    to the bound of that dynamic dimension, or to a text such as "4096:divisor=8:typical=512".
     """
     options: dict[str, Setting] = {
         "target": choose_target(None) if target is None else target,
@@ -173,6 +194,7 @@ def compile(
         "fuse-attention": fuse_attention,
         "pair-n64": pair_n64,
         "entry": entry,
+        "bound": _list_bounds(bounds),
         "certify": "true" if certify else None,
         "line-info": "true" if line_info else None,
         "print-ir-after": print_ir_after,
@@ -191,6 +213,6 @@ def compile(
         options |= {"tuning": bytes(read_file(tuning)), "tuning-name": os.fspath(tuning)}
         if not options["tuning"]:
             raise CompileError(f"error: {tuning}: is empty")
-    if is_instance(program, "torch.export", "ExportedProgram"):
+    if _is_torch_export(program):
         return _compile_exported(program, options)
     return compile_source(read_source(program), options, cache)

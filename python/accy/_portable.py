@@ -41,8 +41,12 @@ def _wrap_main(module: Any, exported: Any) -> None:
         raise ValueError("it has effects, which Accy does not support")
     if not skipped and len(kept) == len(exported.in_avals):
         return
+    dynamic = ir.ShapedType.get_dynamic_size()
     types = [
-        ir.RankedTensorType.get(each.shape, mlir.dtype_to_ir_type(each.dtype))
+        ir.RankedTensorType.get(
+            [size if isinstance(size, int) else dynamic for size in each.shape],
+            mlir.dtype_to_ir_type(each.dtype),
+        )
         if number not in kept
         else inner.type.inputs[skipped + kept.index(number)]
         for number, each in enumerate(map(_get_stored_type, exported.in_avals))
@@ -93,8 +97,6 @@ def print_exported(exported: Any) -> bytes:
     """Raises ValueError for what Accy cannot compile."""
     if exported.nr_devices > 1:
         raise ValueError(f"it is for {exported.nr_devices} devices, and Accy compiles for one GPU")
-    if not all(isinstance(size, int) for each in exported.in_avals for size in each.shape):
-        raise ValueError("it has dynamic shapes, which Accy does not support")
     return _print(exported.mlir_module_serialized, exported)
 
 

@@ -5,6 +5,7 @@
 #include "Accy/Compiler/Pipeline.h"
 #include "Accy/Compiler/Source.h"
 #include "Accy/Conversion/Frontend.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/InitAll.h"
 #include "Accy/Runtime/File.h"
 #include "Accy/Runtime/Invocation.h"
@@ -12,6 +13,7 @@
 #include "Accy/Support/Assertions.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/OptionFlags.h"
+#include "Accy/Transforms/Symbolic.h"
 #include "Accy/Version.h"
 #include "TestFile.h"
 
@@ -21,6 +23,8 @@
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/WithColor.h"
+
+#include <cstring>
 
 using namespace mlir;
 using namespace accy;
@@ -82,8 +86,40 @@ static Status checkFlags(const Flags &flags) {
   return {};
 }
 
-static Result<Arrays> readInputs(const Flags &flags,
-                                 const runtime::Plan &plan) {
+/// Of each scalar argument, and nothing for any other.
+using Scalars = SmallVector<std::optional<int64_t>>;
+
+static Scalars getTypicalScalars(ModuleOp program) {
+  func::FuncOp entry = *program.getOps<func::FuncOp>().begin();
+  Scalars scalars(entry.getNumArguments());
+  for (auto [number, scalar] : llvm::enumerate(scalars))
+    if (auto value = readSize(entry.getArgAttr(number, kValueAttrName)))
+      scalar = value->getTypical();
+  return scalars;
+}
+
+static void setScalars(const Scalars &scalars, Arrays &arrays) {
+  for (auto [scalar, array] : llvm::zip_equal(scalars, arrays))
+    if (scalar)
+      std::memcpy(array.data.data(), &*scalar, array.data.size());
+}
+
+/// The reference is the program at its typical sizes.
+static Status checkTypical(const runtime::TensorType &type,
+                           std::optional<int64_t> scalar,
+                           const runtime::NpyArray &array) {
+  runtime::ArgumentSize given = getArgumentSize(type, array);
+  if (scalar && given.value != *scalar)
+    return runtime::makeError("must hold the typical value, ", *scalar);
+  if (type.sizes.empty() || llvm::equal(given.shape, type.shape))
+    return {};
+  return runtime::makeError("must have the typical sizes, those of a ",
+                            runtime::TensorType{type.dtype, type.shape}.str(),
+                            "; choose others with :typical= in --bound");
+}
+
+static Result<Arrays> readInputs(const Flags &flags, const runtime::Plan &plan,
+                                 const Scalars &scalars) {
   if (flags.inputs.size() != plan.arguments.size())
     return runtime::makeFileError(flags.program.getValue(),
                                   "the program needs ", plan.arguments.size(),
@@ -92,7 +128,11 @@ static Result<Arrays> readInputs(const Flags &flags,
   for (const std::string &path : flags.inputs) {
     Result<runtime::NpyArray> array = runtime::readNpy(path);
     ACCY_TRY(array);
-    if (Status status = checkArgument(plan, arrays.size(), *array); !status)
+    size_t number = arrays.size();
+    Status status = checkArgument(plan, number, *array);
+    if (status)
+      status = checkTypical(plan.arguments[number], scalars[number], *array);
+    if (!status)
       return runtime::makeFileError(path, status.error().message);
     arrays.push_back(std::move(*array));
   }
@@ -190,21 +230,25 @@ static void dropFlag(ModuleOp program) {
 static Result<std::string> checkProgram(ModuleOp module, const Flags &flags,
                                         const std::string &entry,
                                         const std::filesystem::path &folder) {
+  CompileOptions options = flags.getOptions();
+  options.entry = entry;
   // The reference shares the import with the compiler, and no later stage.
   OwningOpRef<ModuleOp> program = module.clone();
   std::vector<Expectation> expectations;
-  if (failed(raiseLinalg(*program, entry)) ||
-      failed(importProgram(*program, entry, &expectations)) ||
+  if (failed(
+          importAnyProgram(*program, entry, options.bounds, &expectations)) ||
       failed(verify(*program)))
     return reported();
   OwningOpRef<ModuleOp> lowered =
       (expectations.empty() ? module : *program).clone();
-  CompileOptions options = flags.getOptions();
-  options.entry = entry;
+  if (!expectations.empty())
+    options.bounds.clear();
   FailureOr<CompiledProgram> compiled = compile(*lowered, options);
   if (failed(compiled))
     return reported();
   dropFlag(*program);
+  Scalars scalars = getTypicalScalars(*program);
+  fixTypicalSizes(*program);
   FailureOr<check::Reference> reference = check::Reference::create(*program);
   if (failed(reference))
     return reported();
@@ -214,10 +258,12 @@ static Result<std::string> checkProgram(ModuleOp module, const Flags &flags,
   Result<Arrays> inputs =
       flags.inputs.empty()
           ? drawInputs(*program, *reference, {flags.seed, flags.wholeNumbers})
-          : readInputs(flags, plan);
+          : readInputs(flags, plan, scalars);
   ACCY_TRY(inputs);
-  if (flags.inputs.empty())
+  if (flags.inputs.empty()) {
     inputs = unpack(plan.arguments, std::move(*inputs));
+    setScalars(scalars, *inputs);
+  }
   Arrays packed = pack(plan.arguments, *inputs);
   Arrays expected = reference->run(packed);
   ACCY_TRY(keep(folder, "in", *inputs));

@@ -14,7 +14,9 @@ def ConvertStablehloToAccy
   }];
   let options = [
     Option<"entry", "entry", "std::string", "",
-           "The function to compile; by default @main, or the only public one">
+           "The function to compile; by default @main, or the only public one">,
+    Option<"bound", "bound", "std::string", "",
+           "The bounds of dynamic dimensions, as --bound takes them, with commas">
   ];
   let dependentDialects = ["::accy::AccyDialect"];
 }
@@ -28,7 +30,9 @@ def ConvertLinalgToAccy : Pass<"convert-linalg-to-accy", "::mlir::ModuleOp"> {
   }];
   let options = [
     Option<"entry", "entry", "std::string", "",
-           "The function to compile; by default @main, or the only public one">
+           "The function to compile; by default @main, or the only public one">,
+    Option<"bound", "bound", "std::string", "",
+           "The bounds of dynamic dimensions, as --bound takes them, with commas">
   ];
   let dependentDialects = ["::accy::AccyDialect"];
 }

@@ -8,6 +8,8 @@
 
 namespace accy {
 
+class SizeTracker;
+
 /// The function of that name, or else @main or the only public one.
 mlir::FailureOr<mlir::func::FuncOp> findEntry(mlir::ModuleOp module,
                                               llvm::StringRef requested);
@@ -17,10 +19,14 @@ mlir::FailureOr<mlir::func::FuncOp> findEntry(mlir::ModuleOp module,
 void noteNames(mlir::ModuleOp module, mlir::func::FuncOp entry);
 
 /// Makes what any of the regions uses from outside the leading arguments of all
-/// of them, and returns those values. Splats are copied instead, so that they
-/// stay known. Regions within these are already isolated.
+/// of them, and returns those values. Splats and sizes are copied instead, so
+/// that they stay known. Regions within these are already isolated.
 llvm::SmallVector<mlir::Value>
-isolateRegions(llvm::ArrayRef<std::unique_ptr<mlir::Region>> regions);
+isolateRegions(llvm::ArrayRef<std::unique_ptr<mlir::Region>> regions,
+               SizeTracker &sizes);
+
+/// Erases the ops of Accy whose results nothing needs.
+void eraseUnused(mlir::Block &block);
 
 /// The elements of a resource, or null after an error.
 mlir::DenseElementsAttr

@@ -2,6 +2,7 @@
 
 #include "Accy/Conversion/AccyToLinalg.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 #include "LoopBuilder.h"
 
@@ -42,6 +43,12 @@ struct LowerOp : ConversionPattern {
 struct ConvertAccyToLinalgPass
     : accy::impl::ConvertAccyToLinalgBase<ConvertAccyToLinalgPass> {
   void runOnOperation() override {
+    // Its ops would be taken at their types' sizes, which no call need have.
+    if (isSymbolic(getOperation()) || hasUnboundSizes(getOperation())) {
+      emitError(getOperation().getLoc(),
+                "a program with dynamic sizes cannot be converted to linalg");
+      return signalPassFailure();
+    }
     dissolveWorks(getOperation());
     widenSums(getOperation());
     lowerControlFlow(getOperation());

@@ -21,17 +21,22 @@ struct View {
 using LinearIndices = SmallVector<std::optional<Linear>>;
 } // namespace
 
-/// The indices that views can follow: in bounds, and each of its own loops.
-static LinearIndices findLinear(Space &space, ArrayRef<int64_t> shape,
+/// The indices that views can follow: in bounds, and each of its own loops. All
+/// terms but the first become the taps of windows, whose number is static.
+static LinearIndices findLinear(Space &space, ArrayRef<Size> shape,
                                 ArrayRef<Raised> indices) {
   LinearIndices found;
   llvm::SmallBitVector taken(space.extents.size());
   for (auto [index, size] : llvm::zip_equal(indices, shape)) {
     std::optional<Linear> &linear = found.emplace_back(
-        index.isBelow(size) ? space.getLinear(index) : std::nullopt);
+        space.isBelow(index, size) ? space.getLinear(index) : std::nullopt);
     if (!linear)
       continue;
-    if (llvm::any_of(linear->terms,
+    auto taps = std::ranges::partition(linear->terms, [&](Linear::Term term) {
+      return !space.extents[term.loop].isConstant();
+    });
+    if (taps.size() + 1 < linear->terms.size() ||
+        llvm::any_of(linear->terms,
                      [&](Linear::Term term) { return taken[term.loop]; }))
       linear.reset();
     else
@@ -51,24 +56,23 @@ static int64_t getCommonFactor(ArrayRef<Linear::Term> terms) {
 /// Cuts each dimension to what its index reaches, and splits a sum into loops
 /// by windows.
 static View follow(Space &space, Value tensor, LinearIndices indices) {
-  TensorBuilder b = space.tensors();
-  ArrayRef<int64_t> shape = getShape(tensor);
-  Dims starts(shape.size()), limits(shape), strides(shape.size(), 1), reversed;
+  SizedBuilder b = space.tensors();
+  Sizes shape = space.getSizes(tensor), starts(shape.size()), counts = shape;
+  Dims strides(shape.size(), 1), reversed;
   for (auto [dim, index] : llvm::enumerate(indices)) {
     if (!index)
       continue;
-    starts[dim] = index->offset;
-    limits[dim] = index->offset + 1;
+    auto [least, most] = space.getReach(*index);
     strides[dim] = getCommonFactor(index->terms);
+    starts[dim] = least;
+    counts[dim] = (most - least).floorDiv(strides[dim]) + 1;
     for (auto &[loop, factor] : index->terms) {
-      (factor < 0 ? starts : limits)[dim] += factor * (space.extents[loop] - 1);
       if (factor < 0)
         reversed.push_back(loop);
       factor = std::abs(factor) / strides[dim];
     }
   }
-  Value sliced = b.make<SliceOp>(tensor, starts, limits, strides);
-  View view{getShape(sliced) == shape ? tensor : sliced,
+  View view{counts == shape ? tensor : b.slice(tensor, starts, counts, strides),
             Dims(shape.size(), View::kNoLoop)};
   for (auto [dim, index] : llvm::enumerate(indices)) {
     if (!index || index->terms.empty())
@@ -76,15 +80,17 @@ static View follow(Space &space, Value tensor, LinearIndices indices) {
     while (index->terms.size() > 1) {
       Linear::Term tap = index->terms.pop_back_val();
       int64_t stride = getCommonFactor(index->terms);
-      Dims sizes(getShape(view.tensor));
-      sizes.push_back(space.extents[tap.loop]);
+      int64_t taps = space.extents[tap.loop].getConstant();
+      Sizes sizes = space.getSizes(view.tensor);
+      sizes.push_back(taps);
       sizes[dim] =
-          (sizes[dim] - 1 - (sizes.back() - 1) * tap.factor) / stride + 1;
+          (sizes[dim] - 1 - (taps - 1) * tap.factor).floorDiv(stride) + 1;
       // With its type given, a window that is past a limit is a diagnostic.
-      view.tensor = b.make<WindowOp>(
-          getTensorType(tensor).clone(sizes), view.tensor,
-          Dims{static_cast<int64_t>(dim)}, Dims{space.extents[tap.loop]},
-          Dims{stride}, Dims{tap.factor});
+      view.tensor =
+          b.make<WindowOp>(getTensorType(tensor).clone(getTypicals(sizes)),
+                           view.tensor, Dims{static_cast<int64_t>(dim)},
+                           Dims{taps}, Dims{stride}, Dims{tap.factor});
+      space.sizes.annotate(view.tensor, sizes);
       view.loops.push_back(tap.loop);
       for (Linear::Term &term : index->terms)
         term.factor /= stride;
@@ -105,9 +111,9 @@ Value Space::stackIndices(ArrayRef<Raised> indices, ArrayRef<int64_t> loops) {
            index.range->smax().isSignedIntN(32);
   });
   Type element = builder.getIntegerType(isNarrow ? 32 : 64);
-  Dims shape = getExtents(loops);
+  Sizes shape = getExtents(loops);
   shape.push_back(1);
-  TensorBuilder b = tensors();
+  SizedBuilder b = tensors();
   Values parts = llvm::map_to_vector(indices, [&](const Raised &index) {
     return b.reshape(spread(materialize(index, element), loops), shape);
   });
@@ -133,10 +139,10 @@ static std::optional<Raised> flatten(Space &space, ArrayRef<int64_t> shape,
 }
 
 FailureOr<Raised> Space::read(Value tensor, ArrayRef<Raised> indices) {
-  TensorBuilder b = tensors();
+  SizedBuilder b = tensors();
   RankedTensorType type = getTensorType(tensor);
-  ArrayRef<int64_t> shape = type.getShape();
-  if (type.getNumElements() == 0)
+  Sizes shape = getSizes(tensor);
+  if (llvm::is_contained(shape, Size(0)))
     return Raised{getZeros({}, type.getElementType())};
   if (Attribute element = getSplatElement(tensor))
     return Raised{b.splat(type.clone(ArrayRef<int64_t>()), element)};
@@ -144,7 +150,7 @@ FailureOr<Raised> Space::read(Value tensor, ArrayRef<Raised> indices) {
   if (auto broadcast = tensor.getDefiningOp<BroadcastInDimOp>()) {
     RaisedValues own;
     for (auto [dim, size] : llvm::zip_equal(broadcast.getBroadcastDimensions(),
-                                            getShape(broadcast.getOperand())))
+                                            getSizes(broadcast.getOperand())))
       own.push_back(size == shape[dim] ? indices[dim] : getIndex(0));
     return read(broadcast.getOperand(), own);
   }
@@ -159,22 +165,23 @@ FailureOr<Raised> Space::read(Value tensor, ArrayRef<Raised> indices) {
       computed.push_back(indices[dim]);
       computedDims.push_back(dim);
     }
-  if (!computed.empty() && shape.size() > 1)
-    if (std::optional<Raised> flat = flatten(*this, shape, indices))
-      return read(b.reshape(tensor, type.getNumElements()), *flat);
+  if (!computed.empty() && shape.size() > 1 && areConstant(shape))
+    if (std::optional<Raised> flat = flatten(*this, type.getShape(), indices))
+      return read(b.reshape(tensor, getProduct(shape)), *flat);
 
   auto [view, viewLoops] = follow(*this, tensor, linear);
-  Dims outer = uniteLoops(computed), loops = outer, sizes(getShape(view));
+  Dims outer = uniteLoops(computed), loops = outer;
+  Sizes window = getSizes(view);
   Dims offsets, collapsed, batching, indicesBatching;
   for (auto [dim, loop] : llvm::enumerate(viewLoops)) {
     if (loop == View::kNoLoop) {
       collapsed.push_back(dim);
-      sizes[dim] = 1;
+      window[dim] = 1;
     } else if (const int64_t *shared = llvm::find(outer, loop);
                shared != outer.end()) {
       batching.push_back(dim);
       indicesBatching.push_back(shared - outer.begin());
-      sizes[dim] = 1;
+      window[dim] = 1;
     } else {
       offsets.push_back(loops.size());
       loops.push_back(loop);
@@ -183,23 +190,24 @@ FailureOr<Raised> Space::read(Value tensor, ArrayRef<Raised> indices) {
   if (!outer.empty()) {
     if (failed(checkSize(outer, std::ssize(computed))))
       return failure();
-    return Raised{b.make<GatherOp>(view, stackIndices(computed, outer), offsets,
-                                   collapsed, batching, indicesBatching,
-                                   computedDims, outer.size(), sizes),
-                  loops};
+    Value picked = b.make<GatherOp>(
+        getTensorType(view).clone(getTypicals(getExtents(loops))), view,
+        stackIndices(computed, outer), offsets, collapsed, batching,
+        indicesBatching, computedDims, outer.size(), getTypicals(window));
+    return Raised{sizes.annotate(picked, getExtents(loops)), loops};
   }
   if (!computed.empty()) {
-    Values starts(sizes.size(), getZeros({}, builder.getI64Type()));
+    Values starts(window.size(), getZeros({}, builder.getI64Type()));
     for (auto [dim, index] : llvm::zip_equal(computedDims, computed))
       starts[dim] = spread(index, {});
-    view = b.make<DynamicSliceOp>(view, starts, sizes);
+    view = b.dynamicSlice(view, starts, window);
   }
   return Raised{b.reshape(view, getExtents(loops)), loops};
 }
 
 std::optional<Dims> Space::findCover(Value tensor, ArrayRef<Raised> indices) {
   Dims loops;
-  for (auto [index, size] : llvm::zip_equal(indices, getShape(tensor))) {
+  for (auto [index, size] : llvm::zip_equal(indices, getSizes(tensor))) {
     auto loop = dyn_cast_if_present<AffineDimExpr>(index.expr);
     if (loop && extents[loop.getPosition()] == size &&
         !llvm::is_contained(loops, loop.getPosition()))
@@ -212,9 +220,9 @@ std::optional<Dims> Space::findCover(Value tensor, ArrayRef<Raised> indices) {
 
 FailureOr<Value> Space::write(Value tensor, ArrayRef<Raised> indices,
                               const Raised &scalar, Combiner combiner) {
-  TensorBuilder b = tensors();
+  SizedBuilder b = tensors();
   RankedTensorType type = getTensorType(tensor);
-  if (type.getNumElements() == 0)
+  if (llvm::is_contained(getSizes(tensor), Size(0)))
     return tensor;
   Raised own = materialize(scalar);
   if (std::optional<Dims> cover = findCover(tensor, indices);
@@ -224,14 +232,14 @@ FailureOr<Value> Space::write(Value tensor, ArrayRef<Raised> indices,
       return !llvm::is_contained(*cover, loop);
     });
     own.tensor = b.reshape(own.tensor, getExtents(own.loops));
-    return b.reshape(spread(own, *cover), type.getShape());
+    return b.reshape(spread(own, *cover), getSizes(tensor));
   }
   Dims loops = getAllLoops();
   if (loops.empty() && !combiner) {
     Values starts = llvm::map_to_vector(
         indices, [&](const Raised &index) { return spread(index, {}); });
     return b.make<DynamicUpdateSliceOp>(
-        tensor, b.reshape(own.tensor, Dims(type.getRank(), 1)), starts);
+        tensor, b.reshape(own.tensor, Sizes(type.getRank(), 1)), starts);
   }
   if (failed(checkSize(loops, type.getRank())))
     return failure();

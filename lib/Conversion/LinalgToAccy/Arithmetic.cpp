@@ -82,6 +82,25 @@ static std::optional<Raised> foldExtremum(Operation *op, ArrayRef<Raised> x) {
   return std::nullopt;
 }
 
+/// The result as a size, for the ops whose expansions would hide that. They are
+/// taken as frontends use them for shapes: a divisor is positive, and what is
+/// unsigned is not negative.
+static std::optional<Size> foldSizes(Raiser &r, Operation *op,
+                                     ArrayRef<Raised> x) {
+  if (r.sizes.symbols.empty())
+    return std::nullopt;
+  std::optional<Size> lhs = r.getSize(x.front()), rhs = r.getSize(x.back());
+  if (!lhs || !rhs || rhs->getLeast() < 0 || getWidth(op->getOperand(0)) < 32)
+    return std::nullopt;
+  return TypeSwitch<Operation *, std::optional<Size>>(op)
+      .Case<arith::FloorDivSIOp, arith::DivUIOp>(
+          [&](auto) { return lhs->floorDiv(*rhs); })
+      .Case<arith::CeilDivSIOp, arith::CeilDivUIOp>(
+          [&](auto) { return lhs->ceilDiv(*rhs); })
+      .Case([&](arith::RemUIOp) { return lhs->mod(*rhs); })
+      .Default(std::nullopt);
+}
+
 /// Only for ops whose ranges frontends' indices and assertions come from.
 static std::optional<ConstantIntRanges> inferRange(Operation *op,
                                                    ArrayRef<Raised> x) {
@@ -160,11 +179,14 @@ Results raising::raiseArithmetic(Raiser &r, Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return raiseConstant(r, constant);
   RaisedValues x = r.getAll(op->getOperands());
-  SmallVector<ArrayRef<int64_t>> shapes;
+  SmallVector<Sizes> shapes;
   for (auto [source, operand] : llvm::zip_equal(op->getOperands(), x))
     if (isa<TensorType>(source.getType()))
-      shapes.push_back(getShape(operand.tensor));
-  if (!llvm::all_equal(shapes))
+      shapes.push_back(r.getSizes(operand.tensor));
+  for (const Sizes &shape : shapes)
+    if (failed(r.sizes.tieAll(r.loc, shapes.front(), shape)))
+      return failure();
+  if (!llvm::all_equal(llvm::map_to_vector(shapes, getTypicals)))
     return op->emitOpError("has operands of different shapes");
   if (isa<arith::SelectOp>(op)) {
     if (!shapes.empty() && !x[0].isUniform())
@@ -197,6 +219,9 @@ Results raising::raiseArithmetic(Raiser &r, Operation *op) {
     return buildElementwise(r.tensors(), op, tensors);
   });
   result.range = range;
+  if (op->getResult(0).getType().isIntOrIndex())
+    if (std::optional<Size> size = foldSizes(r, op, x))
+      r.sizes.setValue(result.tensor, *size);
   return RaisedValues{result};
 }
 
@@ -216,10 +241,10 @@ static Raised fold(Raiser &r, ArrayRef<Raised> values) {
 }
 
 static Results raiseOne(Raiser &r, affine::AffineDelinearizeIndexOp op) {
-  FailureOr<Dims> sizes = r.getSizes(op, op.getEffectiveBasis());
+  FailureOr<Sizes> sizes = r.evaluate(op, op.getEffectiveBasis());
   if (failed(sizes))
     return failure();
-  sizes->insert(sizes->begin(), 0);
+  sizes->insert(sizes->begin(), Size(0));
   return r.delinearize(r.get(op.getLinearIndex()), *sizes);
 }
 

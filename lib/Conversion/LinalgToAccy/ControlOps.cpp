@@ -25,7 +25,8 @@ class Regions {
 public:
   Regions(Raiser &r, Operation *source) : r(r), source(source) {}
 
-  LogicalResult add(TypeRange arguments,
+  /// Its arguments are like these tensors.
+  LogicalResult add(ValueRange arguments,
                     function_ref<FailureOr<Values>(ValueRange)> body);
   /// These take the regions in the order in which the ops have them.
   FailureOr<Values> createLoop(Values carried, IntegerAttr count);
@@ -34,7 +35,7 @@ public:
 private:
   Values isolate();
   Values takeResults(Operation *op);
-  LogicalResult checkYields(size_t number, TypeRange types) const;
+  LogicalResult checkYields(size_t number, ValueRange models) const;
   bool hasFlag() const {
     return llvm::any_of(flags, [](Value flag) { return flag; });
   }
@@ -47,13 +48,15 @@ private:
 };
 } // namespace
 
-LogicalResult Regions::add(TypeRange arguments,
+LogicalResult Regions::add(ValueRange arguments,
                            function_ref<FailureOr<Values>(ValueRange)> body) {
   OpBuilder::InsertionGuard guard(r.builder);
   llvm::SaveAndRestore outer(r.flag, Value());
   Block *block = r.builder.createBlock(
-      regions.emplace_back(std::make_unique<Region>()).get(), {}, arguments,
-      SmallVector<Location>(arguments.size(), r.loc));
+      regions.emplace_back(std::make_unique<Region>()).get(), {},
+      arguments.getTypes(), SmallVector<Location>(arguments.size(), r.loc));
+  for (auto [own, model] : llvm::zip_equal(block->getArguments(), arguments))
+    r.sizes.set(own, r.getSizes(model));
   FailureOr<Values> results = body(block->getArguments());
   if (failed(results))
     return failure();
@@ -62,11 +65,14 @@ LogicalResult Regions::add(TypeRange arguments,
   return success();
 }
 
-LogicalResult Regions::checkYields(size_t number, TypeRange types) const {
-  if (llvm::equal(ValueRange(yielded[number]).getTypes(), types))
+LogicalResult Regions::checkYields(size_t number, ValueRange models) const {
+  for (auto [value, model] : llvm::zip_equal(yielded[number], models))
+    if (failed(r.sizes.tieAll(r.loc, r.getSizes(value), r.getSizes(model))))
+      return failure();
+  if (llvm::equal(ValueRange(yielded[number]).getTypes(), models.getTypes()))
     return success();
-  return source->emitOpError("has a result with a dynamic shape; all sizes "
-                             "must be static");
+  return source->emitOpError("has a result with a dynamic shape that does not "
+                             "follow from the arguments' shapes");
 }
 
 Values Regions::isolate() {
@@ -75,7 +81,7 @@ Values Regions::isolate() {
     builder.setInsertionPointToEnd(&region->front());
     YieldOp::create(builder, r.loc, values);
   }
-  return isolateRegions(regions);
+  return isolateRegions(regions, r.sizes);
 }
 
 Values Regions::takeResults(Operation *op) {
@@ -89,7 +95,7 @@ Values Regions::takeResults(Operation *op) {
 }
 
 FailureOr<Values> Regions::createLoop(Values carried, IntegerAttr count) {
-  if (failed(checkYields(regions.size() - 1, ValueRange(carried).getTypes())))
+  if (failed(checkYields(regions.size() - 1, carried)))
     return failure();
   if (hasFlag()) {
     carried.push_back(r.getClearFlag());
@@ -114,7 +120,7 @@ FailureOr<Values> Regions::createCase(Value index) {
       values.push_back(flag ? flag : r.getClearFlag());
   SmallVector<Type> types(ValueRange(yielded.front()).getTypes());
   for (size_t number : llvm::seq(regions.size()))
-    if (failed(checkYields(number, types)))
+    if (failed(checkYields(number, yielded.front())))
       return failure();
   if (types.empty())
     return Values();
@@ -159,27 +165,34 @@ static Raised apply(Raiser &r, ArrayRef<Raised> operands) {
   });
 }
 
-Results raising::repeat(Raiser &r, Operation *op, int64_t trips,
+Results raising::repeat(Raiser &r, Operation *op, const Size &trips,
                         ArrayRef<Raised> state, LoopBody body) {
-  if (trips <= 1)
+  if (trips == 0 || trips == 1)
     return trips == 1 ? body(r.getIndex(0), state) : RaisedValues(state);
   Values carried = *pack(r, RaisedValues(state));
   carried.push_back(r.spread(r.getIndex(0), {}));
   auto step = [&](ValueRange current) {
     Raised trip{.tensor = current.back(),
-                .range = ConstantIntRanges::fromSigned(APInt(64, 0),
-                                                       APInt(64, trips - 1))};
+                .range = ConstantIntRanges::fromSigned(
+                    APInt(64, 0), APInt(64, trips.getBound() - 1))};
     FailureOr<Values> next =
         pack(r, body(trip, unpack(r, current.drop_back())));
     if (succeeded(next))
       next->push_back(apply<AddOp>(r, {trip, r.getIndex(1)}).tensor);
     return next;
   };
+  auto test = [&](ValueRange current) -> FailureOr<Values> {
+    return Values{
+        compare(r, Direction::LT, {current.back()}, r.getIndex(trips)).tensor};
+  };
+  IntegerAttr count = trips.isConstant()
+                          ? r.builder.getI64IntegerAttr(trips.getConstant())
+                          : nullptr;
   Regions regions(r, op);
-  if (failed(regions.add(ValueRange(carried).getTypes(), step)))
+  if ((!count && failed(regions.add(carried, test))) ||
+      failed(regions.add(carried, step)))
     return failure();
-  Results results = unpackAll(
-      r, regions.createLoop(carried, r.builder.getI64IntegerAttr(trips)));
+  Results results = unpackAll(r, regions.createLoop(carried, count));
   if (succeeded(results))
     results->pop_back();
   return results;
@@ -214,8 +227,7 @@ static Results repeatWhile(Raiser &r, Operation *op, const RaisedValues &state,
   };
   Values carried = *pack(r, state);
   Regions regions(r, op);
-  if (failed(regions.add(ValueRange(carried).getTypes(), test)) ||
-      failed(regions.add(ValueRange(carried).getTypes(), step)))
+  if (failed(regions.add(carried, test)) || failed(regions.add(carried, step)))
     return failure();
   return unpackAll(r, regions.createLoop(carried, nullptr));
 }
@@ -337,10 +349,11 @@ static Results raiseOne(Raiser &r, scf::ForallOp op) {
       return op.emitOpError("has dynamic bounds, which is not supported");
     counts.push_back(*trips);
   }
-  if (failed(r.checkShape(op, counts)) || failed(checkOutermost(r, op)))
+  if (failed(r.checkShape(op, toSizes(counts))) ||
+      failed(checkOutermost(r, op)))
     return failure();
   auto body = [&](const Raised &trip, ArrayRef<Raised> sofar) -> Results {
-    RaisedValues arguments = r.delinearize(trip, counts), next(sofar);
+    RaisedValues arguments = r.delinearize(trip, toSizes(counts)), next(sofar);
     for (auto [index, count, begin, step] :
          llvm::zip_equal(arguments, counts, begins, steps))
       index = getCounter(r, index, count, begin, step);

@@ -23,14 +23,13 @@ struct Interval {
 } // namespace
 
 /// Nothing if the expression is not affine, or may overflow.
-static std::optional<Interval> bound(AffineExpr expr,
-                                     ArrayRef<int64_t> extents) {
+static std::optional<Interval> bound(AffineExpr expr, ArrayRef<Size> extents) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr)) {
     int64_t value = constant.getValue();
     return Interval{value, value, std::abs(std::max(value, -INT64_MAX))};
   }
   if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
-    int64_t last = extents[loop.getPosition()] - 1;
+    int64_t last = extents[loop.getPosition()].getBound() - 1;
     return Interval{0, last, last};
   }
   auto step = cast<AffineBinaryOpExpr>(expr);
@@ -70,8 +69,44 @@ Raised Space::getInteger(const APInt &value) {
           .range = ConstantIntRanges::constant(value)};
 }
 
-Raised Space::getIndex(int64_t value) {
-  return getInteger(APInt(64, value, /*isSigned=*/true));
+Raised Space::getIndex(const Size &value) {
+  auto widen = [](int64_t number) {
+    return APInt(64, number, /*isSigned=*/true);
+  };
+  if (value.isConstant())
+    return getInteger(widen(value.getConstant()));
+  return {.tensor = tensors().size(value, builder.getI64Type()),
+          .range = ConstantIntRanges::fromSigned(widen(value.getLeast()),
+                                                 widen(value.getBound()))};
+}
+
+std::optional<Size> Space::getSize(const Raised &scalar) {
+  // A symbol that has only one value must stay the same size.
+  if (scalar.tensor && getShape(scalar.tensor).empty() &&
+      !sizes.symbols.empty())
+    if (std::optional<Size> size = sizes.evaluateScalar(scalar.tensor))
+      return size;
+  return scalar.getConstant();
+}
+
+std::pair<Size, Size> Space::getReach(const Linear &index) const {
+  Size least = index.offset, most = least;
+  for (auto [loop, factor] : index.terms) {
+    Size &end = factor < 0 ? least : most;
+    end = end + (extents[loop] - 1) * factor;
+  }
+  return {least, most};
+}
+
+bool Space::isBelow(const Raised &index, const Size &size) {
+  if (index.isBelow(size.getLeast()))
+    return true;
+  std::optional<Linear> linear =
+      sizes.symbols.empty() ? std::nullopt : getLinear(index);
+  if (!linear)
+    return false;
+  auto [least, most] = getReach(*linear);
+  return sizes.symbols.holds(least) && sizes.symbols.holds(size - most - 1);
 }
 
 RaisedValues Space::getLoopIndices() {
@@ -118,14 +153,13 @@ Raised Space::buildStep(Kind kind, const Raised &lhs, const Raised &rhs,
 }
 
 Raised Space::buildExpr(AffineExpr expr, Type element) {
-  TensorBuilder b = tensors();
+  SizedBuilder b = tensors();
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return {b.splat(RankedTensorType::get({}, element),
                     builder.getIntegerAttr(element, constant.getValue()))};
   if (auto dim = dyn_cast<AffineDimExpr>(expr)) {
     int64_t loop = dim.getPosition();
-    return {b.make<IotaOp>(RankedTensorType::get(extents[loop], element), 0),
-            {loop}};
+    return {b.iota(extents[loop], element, 0), {loop}};
   }
   auto step = cast<AffineBinaryOpExpr>(expr);
   Raised lhs = buildExpr(step.getLHS(), element);
@@ -161,6 +195,12 @@ Raised Space::combineIndices(Kind kind, const Raised &lhs, const Raised &rhs) {
             makeAffine(getAffineBinaryOpExpr(kind, lhs.expr, rhs.expr), 64))
       return *affine;
   Raised result = buildStep(kind, lhs, rhs, lhs.isBelow(INT64_MAX));
+  if (std::optional<Size> left = getSize(lhs), right = getSize(rhs);
+      left && right && kind != Kind::Add && kind != Kind::Mul)
+    sizes.setValue(result.tensor, kind == Kind::Mod ? left->mod(*right)
+                                  : kind == Kind::FloorDiv
+                                      ? left->floorDiv(*right)
+                                      : left->ceilDiv(*right));
   if (kind == Kind::Mod && size > 0)
     result.range =
         ConstantIntRanges::fromSigned(APInt(64, 0), APInt(64, *size - 1));
@@ -182,10 +222,10 @@ RaisedValues Space::applyMap(AffineMap map, ArrayRef<Raised> operands) {
   return llvm::map_to_vector<2>(map.getResults(), evaluate);
 }
 
-RaisedValues Space::delinearize(Raised linear, ArrayRef<int64_t> sizes) {
-  RaisedValues indices(sizes.size());
-  for (size_t i : llvm::reverse(llvm::seq(sizes.size()))) {
-    Raised size = getIndex(std::max<int64_t>(sizes[i], 1));
+RaisedValues Space::delinearize(Raised linear, ArrayRef<Size> basis) {
+  RaisedValues indices(basis.size());
+  for (size_t i : llvm::reverse(llvm::seq(basis.size()))) {
+    Raised size = getIndex(basis[i].max(1));
     indices[i] = i == 0 ? linear : combineIndices(Kind::Mod, linear, size);
     linear = combineIndices(Kind::FloorDiv, linear, size);
   }
@@ -223,7 +263,7 @@ std::optional<Linear> Space::getLinear(const Raised &index) {
   if (!addTerms(index.expr, 1, factors, linear.offset))
     return std::nullopt;
   for (auto [loop, factor] : llvm::enumerate(factors))
-    if (factor != 0 && (extents[loop] > 1 || isa<AffineDimExpr>(index.expr)))
+    if (factor != 0 && (extents[loop] != 1 || isa<AffineDimExpr>(index.expr)))
       linear.terms.push_back({static_cast<int64_t>(loop), factor});
   return linear;
 }

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/MLProgram/IR/MLProgram.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace accy;
@@ -39,36 +40,78 @@ static std::optional<Roles> inferConvolution(linalg::LinalgOp op) {
                toDims(found->outputChannel), toDims(found->inputChannel)};
 }
 
-static Results raiseStructured(Raiser &r, linalg::LinalgOp op) {
-  Nest nest{.op = op,
-            .body = op.getBlock(),
-            .extents = Dims(op.getNumLoops(), ShapedType::kDynamic)};
-  for (auto [operand, map] :
-       llvm::zip_equal(op->getOpOperands(), op.getIndexingMapsArray())) {
-    Value tensor = r.spread(r.get(operand.get()), {});
+/// The dimensions that a loop indexes become one size.
+static FailureOr<Sizes> findExtents(Raiser &r, linalg::LinalgOp op,
+                                    ValueRange tensors) {
+  SmallVector<std::optional<Size>> found(op.getNumLoops());
+  for (auto [tensor, map] :
+       llvm::zip_equal(tensors, op.getIndexingMapsArray())) {
     if (map.getNumResults() != getShape(tensor).size())
       return op->emitOpError("needs operands of known rank");
     for (auto [index, size] :
-         llvm::zip_equal(map.getResults(), getShape(tensor))) {
+         llvm::zip_equal(map.getResults(), r.getSizes(tensor))) {
       auto loop = dyn_cast<AffineDimExpr>(index);
-      int64_t known =
-          loop ? std::exchange(nest.extents[loop.getPosition()], size) : size;
-      if (known != size && known != ShapedType::kDynamic)
+      if (!loop)
+        continue;
+      Size known =
+          std::exchange(found[loop.getPosition()], size).value_or(size);
+      if (failed(r.sizes.tie(r.loc, known, size)))
+        return failure();
+      if (known != size && known.getTypical() != size.getTypical())
         return op->emitOpError("has operands of sizes ")
-               << known << " and " << size << " for one loop";
+               << known.str() << " and " << size.str() << " for one loop";
     }
+  }
+  if (llvm::is_contained(found, std::nullopt) ||
+      op.getNumDpsInits() != op->getNumResults())
+    return op->emitOpError("needs a size for each loop, and a result for each "
+                           "output");
+  return llvm::map_to_vector(found, [](auto &size) { return *size; });
+}
+
+/// Gives the operand the loops' own sizes, which a requirement may be all that
+/// ties to its own. Its other indices must be in bounds too.
+static FailureOr<Value> fitOperand(Raiser &r, Value tensor, AffineMap map,
+                                   const Sizes &extents) {
+  if (r.sizes.symbols.empty() || llvm::is_contained(extents, Size(0)))
+    return tensor;
+  llvm::SaveAndRestore inside(r.extents, extents);
+  Sizes shape = r.getSizes(tensor);
+  for (auto [expr, index, size] : llvm::zip_equal(
+           map.getResults(), r.applyMap(map, r.getLoopIndices()), shape)) {
+    if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
+      size = extents[loop.getPosition()];
+    } else if (std::optional<Linear> linear = r.getLinear(index)) {
+      Size end = r.getReach(*linear).second + 1;
+      if (failed(r.sizes.require(r.loc, size - end,
+                                 "a linalg op reads up to " + end.str() +
+                                     ", past the size " + size.str())))
+        return failure();
+    }
+  }
+  return r.tensors().cut(tensor, shape);
+}
+
+static Results raiseStructured(Raiser &r, linalg::LinalgOp op) {
+  Values tensors = llvm::map_to_vector(
+      op->getOperands(), [&](Value each) { return r.spread(r.get(each), {}); });
+  FailureOr<Sizes> extents = findExtents(r, op, tensors);
+  if (failed(extents))
+    return failure();
+  Nest nest{.op = op, .body = op.getBlock(), .extents = *extents};
+  for (auto [operand, given, map] : llvm::zip_equal(
+           op->getOpOperands(), tensors, op.getIndexingMapsArray())) {
+    FailureOr<Value> tensor = fitOperand(r, given, map, *extents);
+    if (failed(tensor))
+      return failure();
     if (op.isDpsInit(&operand)) {
-      nest.outputs.push_back(tensor);
+      nest.outputs.push_back(*tensor);
       nest.outputMaps.push_back(map);
     } else {
-      nest.inputs.push_back({tensor});
+      nest.inputs.push_back({*tensor});
       nest.inputMaps.push_back(map);
     }
   }
-  if (llvm::is_contained(nest.extents, ShapedType::kDynamic) ||
-      nest.outputs.size() != op->getNumResults())
-    return op->emitOpError("needs a size for each loop, and a result for each "
-                           "output");
   if (std::ssize(nest.extents) >= kMaxRank)
     return op->emitOpError("has loops past the limit of ") << kMaxRank - 1;
   for (utils::IteratorType iterator : op.getIteratorTypesArray())
@@ -86,13 +129,13 @@ static Results raiseSoftmax(Raiser &r, linalg::SoftmaxOp op) {
   auto element = dyn_cast<FloatType>(getElementType(input.getType()));
   if (!element || element != getElementType(op.getOutput().getType()))
     return op.emitOpError("needs floats of one type");
-  TensorBuilder b = r.tensors();
+  SizedBuilder b = r.tensors();
   Value x =
       b.convert(input, element.isF64() ? element : r.builder.getF32Type());
   Value zero = r.getZeros({}, getElementType(x.getType()));
   int64_t dim = op.getDimension();
   auto spread = [&](Value rows) {
-    return b.broadcast(rows, getShape(x),
+    return b.broadcast(rows, r.getSizes(x),
                        getOtherDimensions(std::ssize(getShape(x)), dim));
   };
   Value least = b.realLike(zero, -std::numeric_limits<double>::infinity());
@@ -107,26 +150,32 @@ struct Packing {
   /// Its dimensions, with each tile behind the dimension that it cuts.
   Dims order;
   /// The shape of the plain one, in whole tiles.
-  Dims whole;
+  Sizes whole;
 };
 } // namespace
 
 template <typename Op>
-static FailureOr<Packing> getPacking(Op op, Value plain, Value packed) {
+static FailureOr<Packing> getPacking(Raiser &r, Op op, Value plain,
+                                     Value packed) {
   Packing packing;
+  Sizes tiled = r.getSizes(packed);
   int64_t rank = std::ssize(getShape(plain));
   Dims outer = op.getOuterDimsPerm().empty()
                    ? to_vector(llvm::seq(rank))
                    : invertPermutationVector(op.getOuterDimsPerm());
   for (auto [dim, place] : llvm::enumerate(outer)) {
     packing.order.push_back(place);
-    packing.whole.push_back(getShape(packed)[place]);
+    packing.whole.push_back(tiled[place]);
     for (auto [tile, cut] : llvm::enumerate(op.getInnerDimsPos()))
       if (std::cmp_equal(cut, dim)) {
         packing.order.push_back(rank + tile);
-        packing.whole.back() *= getShape(packed)[rank + tile];
+        packing.whole.back() = packing.whole.back() * tiled[rank + tile];
       }
-    if (packing.whole.back() < getShape(plain)[dim])
+    Size spare = packing.whole.back() - r.getSizes(plain)[dim];
+    if (failed(
+            r.sizes.require(r.loc, spare, "a packed tensor has too few tiles")))
+      return failure();
+    if (spare.getTypical() < 0)
       return op.emitOpError("has too few tiles for a ") << plain.getType();
   }
   return packing;
@@ -135,18 +184,17 @@ static FailureOr<Packing> getPacking(Op op, Value plain, Value packed) {
 static Results raisePack(Raiser &r, linalg::PackOp op) {
   Value plain = r.get(op->getOperand(0)).tensor,
         packed = r.get(op->getOperand(1)).tensor;
-  FailureOr<Packing> packing = getPacking(op, plain, packed);
+  FailureOr<Packing> packing = getPacking(r, op, plain, packed);
   if (failed(packing))
     return failure();
-  TensorBuilder b = r.tensors();
-  Dims none(packing->whole.size()), high = packing->whole;
-  for (auto [added, size] : llvm::zip_equal(high, getShape(plain)))
-    added -= size;
+  SizedBuilder b = r.tensors();
+  size_t rank = packing->whole.size();
   Value padding = op.getPaddingValue()
                       ? r.spread(r.get(op.getPaddingValue()), {})
                       : r.getZeros({}, getElementType(plain.getType()));
-  Value tiles = b.reshape(b.make<PadOp>(plain, padding, none, high, none),
-                          applyPermutation(getShape(packed), packing->order));
+  Value tiles =
+      b.reshape(b.pad(plain, padding, Sizes(rank), packing->whole, Dims(rank)),
+                applyPermutation(r.getSizes(packed), packing->order));
   return RaisedValues{
       {b.transpose(tiles, invertPermutationVector(packing->order))}};
 }
@@ -154,14 +202,14 @@ static Results raisePack(Raiser &r, linalg::PackOp op) {
 static Results raiseUnpack(Raiser &r, linalg::UnPackOp op) {
   Value packed = r.get(op->getOperand(0)).tensor,
         plain = r.get(op->getOperand(1)).tensor;
-  FailureOr<Packing> packing = getPacking(op, plain, packed);
+  FailureOr<Packing> packing = getPacking(r, op, plain, packed);
   if (failed(packing))
     return failure();
-  TensorBuilder b = r.tensors();
+  SizedBuilder b = r.tensors();
   size_t rank = packing->whole.size();
-  return RaisedValues{{b.make<SliceOp>(
-      b.reshape(b.transpose(packed, packing->order), packing->whole),
-      Dims(rank), getShape(plain), Dims(rank, 1))}};
+  return RaisedValues{
+      {b.slice(b.reshape(b.transpose(packed, packing->order), packing->whole),
+               Sizes(rank), r.getSizes(plain), Dims(rank, 1))}};
 }
 
 Results raising::raiseLinalgOp(Raiser &r, Operation *op) {

@@ -27,7 +27,8 @@ static bool needsRaising(ModuleOp module) {
   });
 }
 
-LogicalResult accy::raiseLinalg(ModuleOp module, StringRef entry) {
+LogicalResult accy::raiseLinalg(ModuleOp module, StringRef entry,
+                                StringRef bounds) {
   if (!needsRaising(module))
     return success();
   module.getContext()->loadDialect<AccyDialect>();
@@ -37,7 +38,10 @@ LogicalResult accy::raiseLinalg(ModuleOp module, StringRef entry) {
   if (failed(source))
     return failure();
   noteNames(module, *source);
-  OwningOpRef<func::FuncOp> function = raising::Raiser(module).raise(*source);
+  OwningOpRef<func::FuncOp> function =
+      Symbols::settle(*source, bounds, [&](Symbols &symbols) {
+        return raising::Raiser(module, symbols).raise(*source);
+      });
   if (!function)
     return failure();
   function->removeResAttrsAttr();
@@ -47,14 +51,23 @@ LogicalResult accy::raiseLinalg(ModuleOp module, StringRef entry) {
   return verify(raised);
 }
 
+LogicalResult accy::importAnyProgram(ModuleOp module, StringRef entry,
+                                     StringRef bounds,
+                                     std::vector<Expectation> *expectations) {
+  if (!needsRaising(module))
+    return importProgram(module, entry, expectations, bounds);
+  if (failed(raiseLinalg(module, entry, bounds)))
+    return failure();
+  return importProgram(module, entry, expectations);
+}
+
 namespace {
 struct ConvertLinalgToAccyPass
     : accy::impl::ConvertLinalgToAccyBase<ConvertLinalgToAccyPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(raiseLinalg(getOperation(), entry)) ||
-        failed(importProgram(getOperation(), entry)))
+    if (failed(importAnyProgram(getOperation(), entry, bound)))
       signalPassFailure();
   }
 };

@@ -62,7 +62,7 @@ static Dims findSerialLoops(const Nest &nest) {
       return llvm::is_contained(map.getResults(), own) ||
              (nest.isParallel[loop] && map.isFunctionOfDim(loop));
     };
-    if (extent > 1 && !llvm::all_of(nest.outputMaps, separates))
+    if (extent != 1 && !llvm::all_of(nest.outputMaps, separates))
       serial.push_back(loop);
   }
   return serial;
@@ -71,7 +71,7 @@ static Dims findSerialLoops(const Nest &nest) {
 /// Each trip of the serial loops is a step of an accy.loop.
 static Results runInOrder(Raiser &r, const Nest &nest, const Dims &serial,
                           ArrayRef<Raised> outputs) {
-  Dims sizes, others = nest.extents;
+  Sizes sizes, others = nest.extents;
   for (int64_t loop : serial)
     sizes.push_back(std::exchange(others[loop], 1));
   if (failed(r.checkShape(nest.op, sizes)))
@@ -84,13 +84,13 @@ static Results runInOrder(Raiser &r, const Nest &nest, const Dims &serial,
       point[loop] = index;
     return runAtOnce(r, nest, point, sofar);
   };
-  return repeat(r, nest.op, llvm::product_of(sizes), outputs, step);
+  return repeat(r, nest.op, getProduct(sizes), outputs, step);
 }
 
 Results raising::raiseNest(Raiser &r, const Nest &nest) {
   RaisedValues outputs = llvm::map_to_vector<2>(
       nest.outputs, [](Value output) { return Raised{output}; });
-  if (llvm::is_contained(nest.extents, 0))
+  if (llvm::is_contained(nest.extents, Size(0)))
     return outputs;
   Dims serial = findSerialLoops(nest);
   if (!serial.empty())

@@ -28,7 +28,7 @@ struct Nest {
   mlir::Operation *op;
   mlir::Block *body;
   /// Of each loop.
-  Dims extents;
+  Sizes extents;
   llvm::SmallVector<bool> isParallel;
   RaisedValues inputs;
   Values outputs;

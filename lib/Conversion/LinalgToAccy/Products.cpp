@@ -17,6 +17,8 @@ struct Axis {
   int64_t stride = 1, dilation = 1;
   /// Negative where the windows leave enough for another over.
   int64_t high = 0;
+  /// Those that the input has room for, of which a dynamic loop may take fewer.
+  Size places = 0;
 };
 using Axes = SmallVector<Axis>;
 } // namespace
@@ -53,15 +55,16 @@ static std::optional<Axes> findAxes(Raiser &r, const Nest &nest, unsigned input,
   DenseSet<int64_t> seen;
   for (auto [dim, index, size] :
        llvm::enumerate(r.applyMap(map, r.getLoopIndices()),
-                       getShape(nest.inputs[input].tensor))) {
+                       r.getSizes(nest.inputs[input].tensor))) {
     std::optional<Linear> linear = r.getLinear(index);
     Dims loops = uniteLoops(index);
-    if (!linear || linear->offset != 0 || !index.isBelow(size) ||
+    if (!linear || linear->offset != 0 || !r.isBelow(index, size) ||
         loops.empty() || loops.size() > 2 ||
         !llvm::all_of(loops,
                       [&](int64_t loop) { return seen.insert(loop).second; }))
       return std::nullopt;
     Axis &axis = axes.emplace_back(Axis{loops.front()});
+    axis.places = size;
     if (isa<AffineDimExpr>(index.expr))
       continue;
     if (!llvm::is_contained(kept, loops.front()))
@@ -72,8 +75,12 @@ static std::optional<Axes> findAxes(Raiser &r, const Nest &nest, unsigned input,
     axis = {loops.front(), loops.back()};
     for (auto [loop, factor] : linear->terms)
       (loop == axis.place ? axis.stride : axis.dilation) = factor;
-    int64_t over = size - 1 - index.range->smax().getSExtValue();
-    axis.high = over >= axis.stride ? -over : 0;
+    Size over = size - 1 - r.getReach(*linear).second;
+    if (over.isConstant() && over.getConstant() >= axis.stride)
+      axis.high = -over.getConstant();
+    axis.places = countPlaces(
+        size, r.extents[*axis.tap],
+        {.stride = axis.stride, .dilation = axis.dilation, .high = axis.high});
   }
   if (llvm::none_of(axes, [](const Axis &axis) { return axis.tap; }))
     return std::nullopt;
@@ -90,12 +97,15 @@ std::optional<Raised> raising::raisePool(Raiser &r, const Nest &nest,
     return std::nullopt;
   Dims loops, sizes, strides, high, dilations;
   Dims others = getReducedLoops(r, {}, kept);
+  Sizes places;
   for (const Axis &axis : *axes) {
-    if (!llvm::is_contained(kept, axis.place))
+    Size taps = axis.tap ? r.extents[*axis.tap] : 1;
+    if (!llvm::is_contained(kept, axis.place) || !taps.isConstant())
       return std::nullopt;
+    places.push_back(axis.places);
     llvm::erase(others, axis.tap);
     loops.push_back(axis.place);
-    sizes.push_back(axis.tap ? r.extents[*axis.tap] : 1);
+    sizes.push_back(taps.getConstant());
     strides.push_back(axis.stride);
     high.push_back(axis.high);
     dilations.push_back(axis.dilation);
@@ -105,11 +115,11 @@ std::optional<Raised> raising::raisePool(Raiser &r, const Nest &nest,
   Value tensor = r.tensors().convert(nest.inputs[*input].tensor,
                                      getElementType(term.getType()));
   auto pool = ReduceWindowOp::create(
-      r.builder, r.loc, getTensorType(tensor).clone(r.getExtents(loops)),
+      r.builder, r.loc, getTensorType(tensor).clone(getTypicals(places)),
       tensor, init, sizes, strides, Dims(loops.size()), high,
       Dims(loops.size(), 1), dilations);
   r.fillCombiner(pool.getBody(), tensor.getType(), combiner);
-  return Raised{pool.getResult(0), loops};
+  return Raised{r.tensors().cut(pool.getResult(0), r.getExtents(loops)), loops};
 }
 
 static bool isWidening(ConvertOp convert) {
@@ -158,17 +168,18 @@ static bool areSingle(ArrayRef<Dims> groups) {
 /// Gives each group of the tensor's loops one dimension, and says which.
 static std::pair<Value, Dims>
 arrange(Raiser &r, Value tensor, const Dims &loops, ArrayRef<Dims> groups) {
-  Dims order, shape;
+  Dims order;
+  Sizes shape, own = r.getSizes(tensor);
   for (const Dims &group : groups) {
     shape.push_back(1);
     for (int64_t dim : findPlaces(loops, group)) {
       order.push_back(dim);
-      shape.back() *= getShape(tensor)[dim];
+      shape.back() = shape.back() * own[dim];
     }
   }
   if (areSingle(groups))
     return {tensor, order};
-  TensorBuilder b = r.tensors();
+  SizedBuilder b = r.tensors();
   return {b.reshape(b.transpose(tensor, order), shape),
           to_vector(llvm::seq<int64_t>(groups.size()))};
 }
@@ -184,7 +195,8 @@ static std::optional<Raised> raiseConvolution(Raiser &r, const Nest &nest,
   std::optional<Axes> axes = findAxes(r, nest, 0, kept);
   std::optional<Dims> kernelLoops =
       r.findCover(kernel, r.applyMap(nest.inputMaps[1], r.getLoopIndices()));
-  if (!axes || !kernelLoops)
+  if (!axes || !kernelLoops ||
+      !areConstant(r.getExtents(nest.convolution->shared)))
     return std::nullopt;
 
   const auto &[groups, batch, outputs, features] = *nest.convolution;
@@ -192,10 +204,12 @@ static std::optional<Raised> raiseConvolution(Raiser &r, const Nest &nest,
       ofKernel{join(groups, outputs), features},
       ofResult{batch, join(groups, outputs)};
   Dims inputLoops, strides, high, dilations;
+  Sizes places = r.extents;
   for (const Axis &axis : *axes) {
     inputLoops.push_back(axis.place);
     if (!axis.tap)
       continue;
+    places[axis.place] = axis.places;
     ofInput.push_back({axis.place});
     ofKernel.push_back({*axis.tap});
     ofResult.push_back({axis.place});
@@ -215,14 +229,16 @@ static std::optional<Raised> raiseConvolution(Raiser &r, const Nest &nest,
   auto [rhs, rhsDims] = arrange(r, narrow(r, kernel), *kernelLoops, ofKernel);
   Dims loops = areSingle(ofResult) ? kept : flatten(ofResult);
   Type element = getElementType(product->getResult(0).getType());
+  Sizes shape =
+      llvm::map_to_vector(loops, [&](int64_t loop) { return places[loop]; });
   auto [like, resultDims] =
-      arrange(r, r.getZeros(r.getExtents(loops), element), loops, ofResult);
-  TensorBuilder b = r.tensors();
-  Value sums = b.make<ConvolutionOp>(like.getType(), lhs, rhs, lhsDims, rhsDims,
-                                     resultDims, strides, Dims(strides.size()),
-                                     high, Dims(strides.size(), 1), dilations,
-                                     llvm::product_of(r.getExtents(groups)));
-  return Raised{b.reshape(sums, r.getExtents(loops)), loops};
+      arrange(r, r.getZeros(shape, element), loops, ofResult);
+  SizedBuilder b = r.tensors();
+  Value sums = b.make<ConvolutionOp>(
+      like.getType(), lhs, rhs, lhsDims, rhsDims, resultDims, strides,
+      Dims(strides.size()), high, Dims(strides.size(), 1), dilations,
+      getProduct(r.getExtents(groups)).getConstant());
+  return Raised{b.cut(b.reshape(sums, shape), r.getExtents(loops)), loops};
 }
 
 static Raised getFactor(Raiser &r, Value source) {

@@ -3,6 +3,7 @@
 #include "Raiser.h"
 
 #include "Accy/Conversion/Frontend.h"
+#include "Accy/Conversion/Importing.h"
 #include "Accy/Support/Assertions.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -55,30 +56,26 @@ static Type getRaisedType(Type type) {
   return tensor ? tensor.clone(getElementType(type)) : type;
 }
 
-/// Raising builds much that nothing comes to need.
-static void eraseUnused(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (!isa_and_present<AccyDialect>(op.getDialect()))
-      continue;
-    if (op.use_empty() && op.getNumResults() > 0)
-      op.erase();
-    else if (isa<LoopOp, CaseOp>(op))
-      for (Region &region : op.getRegions())
-        llvm::for_each(region, eraseUnused);
-  }
-}
-
 OwningOpRef<func::FuncOp> Raiser::raise(func::FuncOp entry) {
+  if (hasUnboundSizes(entry)) {
+    entry.emitError("the attributes of symbols are for Accy's own ops; write a "
+                    "dynamic size of linalg as ?");
+    return nullptr;
+  }
   OwningOpRef<func::FuncOp> function = entry.cloneWithoutRegions();
   Block *body = builder.createBlock(&function->getBody());
   RaisedValues arguments;
   for (BlockArgument argument : entry.getArguments()) {
     Type type = getRaisedType(argument.getType());
+    const Sizes &shape = sizes.symbols.getArgument(argument.getArgNumber());
+    if (auto tensor = dyn_cast<RankedTensorType>(type))
+      type = tensor.clone(getTypicals(shape));
     // The import that follows packs 4-bit integers.
-    if (!getElementType(type).isInteger(4) &&
+    if ((!getElementType(type).isInteger(4) || !areConstant(shape)) &&
         failed(checkTensorType(argument.getLoc(), type)))
       return nullptr;
     arguments.push_back({body->addArgument(type, argument.getLoc())});
+    sizes.set(arguments.back().tensor, shape);
   }
   callees.insert(entry);
   Results results = raiseBlock(entry.front(), arguments);
@@ -144,7 +141,8 @@ LogicalResult Raiser::raiseOp(Operation *op) {
     if (!raised.isUniform())
       return op->emitOpError("gives a tensor that differs from one element of "
                              "a linalg op to the next, which is not supported");
-    if (failed(checkTensorType(loc, raised.tensor.getType())))
+    if (failed(checkTensorType(loc, raised.tensor.getType())) ||
+        failed(sizes.tieDeclared(loc, getSizes(raised.tensor), declared)))
       return failure();
     if (failed(verifyCompatibleShape(declared, raised.tensor.getType())))
       return op->emitOpError("gives a ")
@@ -189,7 +187,7 @@ Results Raiser::dispatch(Operation *op) {
 }
 
 Results Raiser::raiseCall(func::CallOp call) {
-  auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+  auto callee = functions.lookup<func::FuncOp>(call.getCallee());
   if (!callee || callee.isExternal())
     return call.emitOpError("must name a function that has a body");
   if (!callees.insert(callee).second)
@@ -206,6 +204,12 @@ Results Raiser::raiseAssertion(Operation *op) {
   Raised holds = get(assertion.getArg());
   if (holds.getConstant().value_or(0) != 0)
     return RaisedValues();
+  // One about sizes, which every call comes to, refuses the call at once.
+  if (!mask && extents.empty() && !holds.getConstant() && getSize(holds) &&
+      isa_and_present<func::FuncOp>(builder.getBlock()->getParentOp()))
+    return failed(sizes.assume(loc, holds.tensor, assertion.getMsg()))
+               ? Results()
+               : RaisedValues();
   TensorBuilder b = tensors();
   Raised fails =
       map(holds, [&](ValueRange x) { return b.make<NotOp>(x.front()); });
@@ -231,6 +235,16 @@ Results Raiser::copyForeign(Operation *op) {
       return op->emitOpError("uses a value before its definition");
     mapping.map(source, spread(get(source), {}));
   }
+  auto isDynamic = [](Value value) {
+    auto type = dyn_cast<TensorType>(value.getType());
+    return type && !type.hasStaticShape();
+  };
+  if (llvm::any_of(op->getResults(), isDynamic) ||
+      llvm::any_of(used, [&](Value source) {
+        return !areConstant(getSizes(mapping.lookup(source)));
+      }))
+    return op->emitOpError("is not supported with a dynamic shape in a "
+                           "program of linalg");
   return llvm::map_to_vector<2>(builder.clone(*op, mapping)->getResults(),
                                 [](Value result) { return Raised{result}; });
 }
@@ -251,22 +265,30 @@ Raised Raiser::getMixed(OpFoldResult index) {
   return get(cast<Value>(index));
 }
 
-LogicalResult Raiser::checkShape(Operation *op, ArrayRef<int64_t> shape) const {
-  if (llvm::any_of(shape, [](int64_t size) { return size < 0; }))
-    return op->emitOpError("has a negative size");
+LogicalResult Raiser::checkShape(Operation *op, ArrayRef<Size> shape) {
+  for (const Size &size : shape) {
+    if (size.isConstant() && size.getConstant() < 0)
+      return op->emitOpError("has a negative size");
+    if (!size.isConstant() &&
+        failed(sizes.require(
+            loc, size, "the size " + size.str() + " must not be negative")))
+      return failure();
+  }
   return checkTensorType(
-      loc, RankedTensorType::get(shape, IntegerType::get(op->getContext(), 1)));
+      loc, RankedTensorType::get(getTypicals(shape), builder.getI1Type()));
 }
 
-FailureOr<Dims> Raiser::getSizes(Operation *op, ArrayRef<OpFoldResult> sizes) {
-  Dims known;
-  for (OpFoldResult size : sizes) {
-    std::optional<int64_t> constant = getMixed(size).getConstant();
-    if (!constant)
-      return op->emitOpError("has a dynamic size; all sizes must be static");
-    if (*constant > kMaxElements || *constant < -kMaxElements)
+FailureOr<Sizes> Raiser::evaluate(Operation *op, ArrayRef<OpFoldResult> given) {
+  Sizes known;
+  for (OpFoldResult each : given) {
+    std::optional<Size> size = getSize(getMixed(each));
+    if (!size)
+      return op->emitOpError("has a dynamic size that does not follow from the "
+                             "arguments' shapes");
+    if (int64_t typical = getTypicals(*size)[0];
+        typical > kMaxElements || typical < -kMaxElements)
       return op->emitOpError("has a size past the limit of 2^40");
-    known.push_back(*constant);
+    known.push_back(*size);
   }
   return known;
 }

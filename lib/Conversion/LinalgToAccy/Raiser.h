@@ -14,12 +14,12 @@ namespace accy::raising {
 using Results = mlir::FailureOr<RaisedValues>;
 
 /// Follows the source op by op, with its calls inlined. Shapes come from the
-/// operands, so a `?` in a type does no harm where its size is a constant. Each
-/// method that fails has emitted an error.
+/// operands, so a `?` in a type does no harm. Each method that fails has
+/// emitted an error, or has changed a symbol.
 class Raiser : public Space {
 public:
-  explicit Raiser(mlir::ModuleOp module)
-      : Space(module.getContext()), symbols(module) {}
+  Raiser(mlir::ModuleOp module, Symbols &symbols)
+      : Space(module.getContext(), symbols), functions(module) {}
 
   /// A new function, in no module, or null after an error.
   mlir::OwningOpRef<mlir::func::FuncOp> raise(mlir::func::FuncOp entry);
@@ -35,10 +35,10 @@ public:
   Raised getMixed(mlir::OpFoldResult index);
   /// Fails unless the shape is one that Accy supports.
   mlir::LogicalResult checkShape(mlir::Operation *op,
-                                 llvm::ArrayRef<int64_t> shape) const;
-  /// Sizes that must be known while compiling.
-  mlir::FailureOr<Dims> getSizes(mlir::Operation *op,
-                                 llvm::ArrayRef<mlir::OpFoldResult> sizes);
+                                 llvm::ArrayRef<Size> shape);
+  /// Sizes that must not depend on data.
+  mlir::FailureOr<Sizes> evaluate(mlir::Operation *op,
+                                  llvm::ArrayRef<mlir::OpFoldResult> given);
 
   /// Adds the flag of a region to `flag`. Either may be null.
   void noteFlag(mlir::Value other);
@@ -59,7 +59,7 @@ private:
   Results raiseAssertion(mlir::Operation *op);
   Results copyForeign(mlir::Operation *op);
 
-  mlir::SymbolTable symbols;
+  mlir::SymbolTable functions;
   llvm::DenseMap<mlir::Value, Raised> values;
   llvm::SetVector<mlir::Attribute> messages;
   llvm::SmallPtrSet<mlir::Operation *, 8> callees;
@@ -98,7 +98,7 @@ mlir::LogicalResult checkOutermost(const Raiser &raiser, mlir::Operation *op);
 using LoopBody =
     llvm::function_ref<Results(const Raised &trip, llvm::ArrayRef<Raised>)>;
 /// Passes `state` through `body`, once for each of the trips from 0.
-Results repeat(Raiser &raiser, mlir::Operation *op, int64_t trips,
+Results repeat(Raiser &raiser, mlir::Operation *op, const Size &trips,
                llvm::ArrayRef<Raised> state, LoopBody body);
 
 /// Lowers TOSA to the other dialects, by upstream's passes.

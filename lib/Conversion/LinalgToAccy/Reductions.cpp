@@ -79,7 +79,7 @@ Dims raising::getReducedLoops(const Space &space, ArrayRef<Raised> terms,
   Dims own = uniteLoops(terms);
   return llvm::filter_to_vector(space.getAllLoops(), [&](int64_t loop) {
     return !llvm::is_contained(kept, loop) &&
-           (space.extents[loop] > 1 || llvm::is_contained(own, loop));
+           (space.extents[loop] != 1 || llvm::is_contained(own, loop));
   });
 }
 

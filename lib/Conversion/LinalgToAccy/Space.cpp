@@ -44,14 +44,13 @@ Dims Space::getAllLoops() const {
   return to_vector(llvm::seq<int64_t>(extents.size()));
 }
 
-Dims Space::getExtents(ArrayRef<int64_t> loops) const {
+Sizes Space::getExtents(ArrayRef<int64_t> loops) const {
   return llvm::map_to_vector(loops,
                              [&](int64_t loop) { return extents[loop]; });
 }
 
-Value Space::getZeros(ArrayRef<int64_t> shape, Type element) {
-  return tensors().splat(RankedTensorType::get(shape, element),
-                         builder.getZeroAttr(element));
+Value Space::getZeros(ArrayRef<Size> shape, Type element) {
+  return tensors().fill(shape, builder.getZeroAttr(element));
 }
 
 Value Space::spread(const Raised &scalar, ArrayRef<int64_t> loops) {
@@ -65,7 +64,7 @@ Value Space::spread(const Raised &scalar, ArrayRef<int64_t> loops) {
       order.push_back(found - own.loops.begin());
       places.push_back(place);
     }
-  TensorBuilder b = tensors();
+  SizedBuilder b = tensors();
   return b.broadcast(b.transpose(own.tensor, order), getExtents(loops), places);
 }
 
@@ -81,7 +80,10 @@ Raised Space::map(ArrayRef<Raised> operands,
     loops = orders.front();
   Values tensors = llvm::map_to_vector(
       operands, [&](const Raised &operand) { return spread(operand, loops); });
-  return {function(tensors), loops};
+  // A function that ignores its operands gives a splat.
+  Value result = function(tensors);
+  return {result ? sizes.claim(result, getSizes(tensors.back())) : result,
+          loops};
 }
 
 Raised Space::select(const Raised &condition, const Raised &onTrue,
@@ -89,9 +91,9 @@ Raised Space::select(const Raised &condition, const Raised &onTrue,
   if (std::optional<int64_t> known = condition.getConstant())
     return *known ? onTrue : onFalse;
   Raised result = map({condition, onTrue, onFalse}, [&](ValueRange x) {
-    TensorBuilder b = tensors();
+    SizedBuilder b = tensors();
     Value mask =
-        getShape(x[0]).empty() ? b.broadcast(x[0], getShape(x[1])) : x[0];
+        getShape(x[0]).empty() ? b.broadcast(x[0], getSizes(x[1])) : x[0];
     return b.make<SelectOp>(mask, x[1], x[2]);
   });
   if (onTrue.range && onFalse.range)
@@ -119,7 +121,7 @@ Value Space::any(const Raised &condition) {
 }
 
 LogicalResult Space::checkSize(ArrayRef<int64_t> loops, int64_t copies) {
-  Dims shape = getExtents(loops);
+  Dims shape = getTypicals(getExtents(loops));
   if (copies > 1)
     shape.push_back(copies);
   return checkTensorType(loc,

@@ -18,7 +18,7 @@
 #ifndef ACCY_LIB_CONVERSION_LINALGTOACCY_SPACE_H
 #define ACCY_LIB_CONVERSION_LINALGTOACCY_SPACE_H
 
-#include "Accy/Dialect/Accy/TensorBuilder.h"
+#include "Accy/Conversion/SizeTracker.h"
 
 #include "mlir/IR/AffineExpr.h"
 #include "mlir/Interfaces/InferIntRangeInterface.h"
@@ -61,6 +61,7 @@ using Combiner =
 
 /// An index is an i64.
 mlir::Type getElementType(mlir::Type source);
+/// At the typical sizes. Decisions go by `Space::getSizes`.
 inline llvm::ArrayRef<int64_t> getShape(mlir::Value tensor) {
   return getTensorType(tensor).getShape();
 }
@@ -69,13 +70,15 @@ Dims uniteLoops(llvm::ArrayRef<Raised> values);
 
 class Space {
 public:
-  explicit Space(mlir::MLIRContext *context)
-      : builder(context), loc(builder.getUnknownLoc()) {}
+  Space(mlir::MLIRContext *context, Symbols &symbols)
+      : sizes(symbols), builder(context, &sizes), loc(builder.getUnknownLoc()) {
+  }
 
-  TensorBuilder tensors() { return {builder, loc}; }
+  SizedBuilder tensors() { return {builder, loc, sizes}; }
+  Sizes getSizes(mlir::Value tensor) { return sizes.get(tensor); }
   Dims getAllLoops() const;
-  Dims getExtents(llvm::ArrayRef<int64_t> loops) const;
-  mlir::Value getZeros(llvm::ArrayRef<int64_t> shape, mlir::Type element);
+  Sizes getExtents(llvm::ArrayRef<int64_t> loops) const;
+  mlir::Value getZeros(llvm::ArrayRef<Size> shape, mlir::Type element);
 
   /// The tensor of a scalar, along these loops, which include its own.
   mlir::Value spread(const Raised &scalar, llvm::ArrayRef<int64_t> loops);
@@ -95,7 +98,13 @@ public:
   // Indices.cpp
 
   Raised getInteger(const llvm::APInt &value);
-  Raised getIndex(int64_t value);
+  Raised getIndex(const Size &value);
+  /// Nothing unless the arguments' shapes decide the integer.
+  std::optional<Size> getSize(const Raised &scalar);
+  /// The least and the greatest value of an index, where no loop is empty.
+  std::pair<Size, Size> getReach(const Linear &index) const;
+  /// Whether it is known to lie in [0, size).
+  bool isBelow(const Raised &index, const Size &size);
   RaisedValues getLoopIndices();
   /// Nothing unless `expr` is affine, and always fits a signed integer of that
   /// width.
@@ -105,7 +114,7 @@ public:
                         const Raised &rhs);
   /// `operands` are the dimensions, and then the symbols.
   RaisedValues applyMap(mlir::AffineMap map, llvm::ArrayRef<Raised> operands);
-  RaisedValues delinearize(Raised linear, llvm::ArrayRef<int64_t> sizes);
+  RaisedValues delinearize(Raised linear, llvm::ArrayRef<Size> basis);
   /// Nothing unless the index is linear. Loops of one trip are left out of a
   /// sum.
   std::optional<Linear> getLinear(const Raised &index);
@@ -129,10 +138,11 @@ public:
   mlir::LogicalResult checkSize(llvm::ArrayRef<int64_t> loops,
                                 int64_t copies = 1);
 
+  SizeTracker sizes;
   mlir::OpBuilder builder;
   mlir::Location loc;
-  /// Of each loop, none of which is empty.
-  Dims extents;
+  /// Of each loop, none of which is empty in every call.
+  Sizes extents;
 
 private:
   Raised buildExpr(mlir::AffineExpr expr, mlir::Type element);

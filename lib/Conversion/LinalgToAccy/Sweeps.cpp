@@ -115,13 +115,13 @@ static std::optional<Sweep> findSweep(Operation *op) {
 /// Each element gets the term of the last trip that names it.
 static FailureOr<Value> replace(Raiser &r, Value whole,
                                 ArrayRef<Raised> indices, const Raised &term) {
-  TensorBuilder b = r.tensors();
+  SizedBuilder b = r.tensors();
   Type i32 = r.builder.getI32Type();
-  Dims loops = r.getAllLoops(), shape(getShape(whole));
-  int64_t trips = llvm::product_of(r.extents);
-  Value numbers = b.reshape(
-      b.make<IotaOp>(RankedTensorType::get(trips, i32), 0), r.extents);
-  Value nobody = b.integerLike(r.getZeros(shape, i32), -1);
+  Dims loops = r.getAllLoops();
+  Sizes shape = r.getSizes(whole);
+  Size trips = getProduct(r.extents);
+  Value numbers = b.reshape(b.iota(trips, i32, 0), r.extents);
+  Value nobody = b.fill(shape, r.builder.getI32IntegerAttr(-1));
   FailureOr<Value> last =
       r.write(nobody, indices, {numbers, loops},
               [&](ValueRange left, ValueRange right) {
@@ -153,8 +153,7 @@ static FailureOr<Value> insertAll(Raiser &r, Sweep &sweep, Value whole) {
                                                     {left[0], right[0]})};
                    });
   if (std::optional<Dims> cover = r.findCover(whole, indices);
-      cover &&
-      llvm::product_of(r.getExtents(*cover)) == llvm::product_of(r.extents))
+      cover && getProduct(r.getExtents(*cover)) == getProduct(r.extents))
     return r.write(whole, indices, term);
   return replace(r, whole, indices, term);
 }
@@ -167,7 +166,7 @@ std::optional<Results> raising::raiseSweep(Raiser &r, Operation *op) {
   llvm::SaveAndRestore outerMask(r.mask);
   for (Operation *level : sweep->levels) {
     if (auto loop = dyn_cast<scf::ForOp>(level)) {
-      r.extents.push_back(loop.getStaticTripCount()->getZExtValue());
+      r.extents.emplace_back(loop.getStaticTripCount()->getZExtValue());
       Raised offset =
           r.combineIndices(AffineExprKind::Mul, r.getLoopIndices().back(),
                            r.get(loop.getStep()));

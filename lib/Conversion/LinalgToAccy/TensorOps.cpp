@@ -15,40 +15,42 @@ static Value getTensor(Raiser &r, Value source) {
   return r.spread(r.get(source), {});
 }
 
-static FailureOr<Dims> getNewShape(Raiser &r, Operation *op,
-                                   ArrayRef<OpFoldResult> sizes) {
-  FailureOr<Dims> shape = r.getSizes(op, sizes);
+static FailureOr<Sizes> getNewShape(Raiser &r, Operation *op,
+                                    ArrayRef<OpFoldResult> sizes) {
+  FailureOr<Sizes> shape = r.evaluate(op, sizes);
   if (failed(shape) || failed(r.checkShape(op, *shape)))
     return failure();
   return shape;
 }
 
 /// The shape of the result, whose `?` are given in order.
-static FailureOr<Dims> getResultShape(Raiser &r, Operation *op,
-                                      ValueRange dynamic) {
+static FailureOr<Sizes> getResultShape(Raiser &r, Operation *op,
+                                       ValueRange dynamic) {
   return getNewShape(
       r, op, getMixedValues(getShape(op->getResult(0)), dynamic, r.builder));
 }
 
 static Tensor reshape(Raiser &r, Operation *op, Value tensor,
-                      const FailureOr<Dims> &shape) {
+                      const FailureOr<Sizes> &shape) {
   if (failed(shape))
     return failure();
-  if (llvm::product_of(*shape) != getTensorType(tensor).getNumElements())
+  if (failed(r.sizes.tieCounts(r.loc, r.getSizes(tensor), *shape)))
+    return failure();
+  if (getProduct(*shape).getTypical() != getTensorType(tensor).getNumElements())
     return op->emitOpError("changes the number of elements of a ")
            << tensor.getType();
   return r.tensors().reshape(tensor, *shape);
 }
 
 static Tensor raiseOne(Raiser &r, tensor::EmptyOp op) {
-  FailureOr<Dims> shape = getResultShape(r, op, op.getDynamicSizes());
+  FailureOr<Sizes> shape = getResultShape(r, op, op.getDynamicSizes());
   if (failed(shape))
     return failure();
   return r.getZeros(*shape, getElementType(op.getType()));
 }
 
 static Tensor raiseOne(Raiser &r, tensor::SplatOp op) {
-  FailureOr<Dims> shape = getResultShape(r, op, op.getDynamicSizes());
+  FailureOr<Sizes> shape = getResultShape(r, op, op.getDynamicSizes());
   if (failed(shape))
     return failure();
   return r.tensors().broadcast(getTensor(r, op.getInput()), *shape);
@@ -63,18 +65,30 @@ static Tensor raiseOne(Raiser &r, tensor::BitcastOp op) {
                              getElementType(op.getType()));
 }
 
+static Sizes multiplyGroups(ArrayRef<Size> sizes,
+                            ArrayRef<ReassociationIndices> groups) {
+  return llvm::map_to_vector(groups, [&](const ReassociationIndices &group) {
+    return getProduct(sizes.slice(group.front(), group.size()));
+  });
+}
+
 static Tensor raiseOne(Raiser &r, tensor::ExpandShapeOp op) {
-  return reshape(r, op, getTensor(r, op.getSrc()),
-                 getNewShape(r, op, op.getMixedOutputShape()));
+  Value source = getTensor(r, op.getSrc());
+  FailureOr<Sizes> shape = getNewShape(r, op, op.getMixedOutputShape());
+  if (failed(shape))
+    return failure();
+  for (auto [size, group] :
+       llvm::zip(r.getSizes(source), op.getReassociationIndices()))
+    if (failed(r.sizes.tie(r.loc, size, multiplyGroups(*shape, group)[0])))
+      return failure();
+  return reshape(r, op, source, shape);
 }
 
 static Tensor raiseOne(Raiser &r, tensor::CollapseShapeOp op) {
   Value source = getTensor(r, op.getSrc());
-  Dims shape;
-  for (const ReassociationIndices &group : op.getReassociationIndices())
-    shape.push_back(
-        llvm::product_of(getShape(source).slice(group.front(), group.size())));
-  return reshape(r, op, source, shape);
+  return reshape(
+      r, op, source,
+      multiplyGroups(r.getSizes(source), op.getReassociationIndices()));
 }
 
 static Tensor raiseOne(Raiser &r, tensor::ReshapeOp op) {
@@ -83,7 +97,8 @@ static Tensor raiseOne(Raiser &r, tensor::ReshapeOp op) {
     return reshape(r, op, source, getResultShape(r, op, {}));
   auto sizes = op.getShape().getDefiningOp<tensor::FromElementsOp>();
   if (!sizes)
-    return op.emitOpError("has a dynamic shape; all sizes must be static");
+    return op.emitOpError(
+        "has a dynamic shape that is no tensor.from_elements");
   return reshape(
       r, op, source,
       getNewShape(r, op,
@@ -91,23 +106,26 @@ static Tensor raiseOne(Raiser &r, tensor::ReshapeOp op) {
 }
 
 static Tensor raiseOne(Raiser &r, tensor::FromElementsOp op) {
-  TensorBuilder b = r.tensors();
+  SizedBuilder b = r.tensors();
   if (op.getElements().empty())
-    return r.getZeros(getShape(op), getElementType(op.getType()));
+    return r.getZeros(toSizes(getShape(op)), getElementType(op.getType()));
   Values parts = llvm::map_to_vector(op.getElements(), [&](Value element) {
-    return b.reshape(getTensor(r, element), 1);
+    return b.reshape(getTensor(r, element), Size(1));
   });
-  return b.reshape(b.make<ConcatenateOp>(parts, 0), getShape(op));
+  return b.reshape(b.make<ConcatenateOp>(parts, 0), toSizes(getShape(op)));
 }
 
 static Tensor raiseOne(Raiser &r, tensor::ConcatOp op) {
   Values parts = llvm::map_to_vector(
       op.getInputs(), [&](Value part) { return getTensor(r, part); });
-  Dims shape(getShape(parts.front()));
-  int64_t dim = op.getDim(), length = 0;
+  Sizes shape = r.getSizes(parts.front());
+  int64_t dim = op.getDim();
+  Size length;
   for (Value part : parts) {
-    length += shape[dim] = getShape(part)[dim];
-    if (getShape(part) != ArrayRef(shape))
+    length = length + (shape[dim] = r.getSizes(part)[dim]);
+    if (failed(r.sizes.tieAll(r.loc, shape, r.getSizes(part))))
+      return failure();
+    if (getShape(part) != ArrayRef(getTypicals(shape)))
       return op.emitOpError("has operands whose shapes do not fit together");
   }
   shape[dim] = length;
@@ -117,17 +135,17 @@ static Tensor raiseOne(Raiser &r, tensor::ConcatOp op) {
 }
 
 static Tensor raiseOne(Raiser &r, tensor::InsertOp op) {
-  llvm::SaveAndRestore outside(r.extents, Dims());
+  llvm::SaveAndRestore outside(r.extents, Sizes());
   return r.write(getTensor(r, op.getDest()), r.getAll(op.getIndices()),
                  r.get(op.getScalar()));
 }
 
 /// The tensor of what the op's region yields for each index. It has rank 0 if
 /// that is always the same.
-static Tensor generate(Raiser &r, Operation *op, const Dims &shape) {
+static Tensor generate(Raiser &r, Operation *op, const Sizes &shape) {
   if (failed(checkOutermost(r, op)))
     return failure();
-  if (llvm::is_contained(shape, 0))
+  if (llvm::is_contained(shape, Size(0)))
     return r.getZeros({}, getElementType(op->getResult(0).getType()));
   llvm::SaveAndRestore inside(r.extents, shape);
   Results element = r.raiseBlock(op->getRegion(0).front(), r.getLoopIndices());
@@ -138,7 +156,7 @@ static Tensor generate(Raiser &r, Operation *op, const Dims &shape) {
 }
 
 static Tensor raiseOne(Raiser &r, tensor::GenerateOp op) {
-  FailureOr<Dims> shape = getResultShape(r, op, op.getDynamicExtents());
+  FailureOr<Sizes> shape = getResultShape(r, op, op.getDynamicExtents());
   if (failed(shape))
     return failure();
   Tensor elements = generate(r, op, *shape);
@@ -149,9 +167,9 @@ static Tensor raiseOne(Raiser &r, tensor::GenerateOp op) {
 
 /// `part` with the elements of `rest` around and between its own. `rest` has
 /// the shape of the result, or rank 0.
-static Value surround(Raiser &r, Value part, Value rest, const Dims &low,
-                      const Dims &high, const Dims &interior) {
-  TensorBuilder b = r.tensors();
+static Value surround(Raiser &r, Value part, Value rest, const Sizes &low,
+                      const Sizes &shape, const Dims &interior) {
+  SizedBuilder b = r.tensors();
   RankedTensorType type = getTensorType(rest);
   if (Attribute element = getSplatElement(rest))
     rest = b.splat(type.clone(ArrayRef<int64_t>()), element);
@@ -159,13 +177,12 @@ static Value surround(Raiser &r, Value part, Value rest, const Dims &low,
            fill && getShape(fill.getOperand()).empty())
     rest = fill.getOperand();
   if (getShape(rest).empty())
-    return b.make<PadOp>(part, rest, low, high, interior);
+    return b.pad(part, rest, low, shape, interior);
   auto pad = [&](Value inner) {
     Value zero = r.getZeros({}, getTensorType(inner).getElementType());
-    return b.make<PadOp>(inner, zero, low, high, interior);
+    return b.pad(inner, zero, low, shape, interior);
   };
-  Value isPart =
-      pad(b.splat(getMaskType(part.getType()), r.builder.getBoolAttr(true)));
+  Value isPart = pad(b.fill(r.getSizes(part), r.builder.getBoolAttr(true)));
   return b.make<SelectOp>(isPart, pad(part), rest);
 }
 
@@ -177,21 +194,21 @@ static Tensor raiseOne(Raiser &r, tensor::PadOp op) {
       llvm::count_if(op.getStaticHigh(), ShapedType::isDynamic) !=
           std::ssize(op.getHigh()))
     return op.emitOpError("has a size past the limit of 2^40");
-  FailureOr<Dims> low = r.getSizes(op, op.getMixedLowPad());
+  FailureOr<Sizes> low = r.evaluate(op, op.getMixedLowPad());
   if (failed(low))
     return failure();
-  FailureOr<Dims> high = r.getSizes(op, op.getMixedHighPad());
+  FailureOr<Sizes> high = r.evaluate(op, op.getMixedHighPad());
   if (failed(high))
     return failure();
-  Dims shape(getShape(source));
+  Sizes shape = r.getSizes(source);
   for (auto [size, before, after] : llvm::zip_equal(shape, *low, *high))
-    size += before + after;
+    size = size + before + after;
   if (failed(r.checkShape(op, shape)))
     return failure();
   Tensor rest = generate(r, op, shape);
   if (failed(rest))
     return failure();
-  return surround(r, source, *rest, *low, *high, Dims(shape.size()));
+  return surround(r, source, *rest, *low, shape, Dims(shape.size()));
 }
 
 namespace {
@@ -206,39 +223,68 @@ struct Slice {
         offsets, [&](const Raised &offset) { return r.spread(offset, {}); });
   }
 
+  Dims getStrides() const {
+    return llvm::map_to_vector(
+        steps, [](const Raised &step) { return *step.getConstant(); });
+  }
+
   RaisedValues offsets, steps;
-  Dims sizes;
+  Sizes sizes;
   /// From the first element to the last, if all steps are positive constants.
-  std::optional<Dims> spans = Dims();
-  bool hasConstantOffsets = true;
+  std::optional<Sizes> spans = Sizes();
+  /// The offsets, if none depends on data.
+  std::optional<Sizes> starts = Sizes();
 };
 } // namespace
 
+/// Requires that the elements from `first` to `first + reach` are there.
+static LogicalResult fitRange(Raiser &r, Operation *op, Value whole,
+                              const std::optional<Size> &first,
+                              const Size &reach, bool rises,
+                              const Size &extent) {
+  Size span = rises ? reach : 0 - reach;
+  Size least = !first ? 0 : rises ? *first : *first + reach;
+  for (const Size &room : {least, extent - least - span - 1}) {
+    if (room.isConstant() && room.getConstant() < 0)
+      return op->emitOpError("runs out of bounds of a ") << whole.getType();
+    if (!room.isConstant() &&
+        failed(r.sizes.require(r.loc, room,
+                               "a slice from " + least.str() + " up to " +
+                                   (least + span + 1).str() +
+                                   " is outside the size " + extent.str())))
+      return failure();
+  }
+  return success();
+}
+
 FailureOr<Slice> Slice::of(Raiser &r, Operation *op, Value whole) {
   auto operands = cast<OffsetSizeAndStrideOpInterface>(op);
-  FailureOr<Dims> sizes = getNewShape(r, op, operands.getMixedSizes());
+  FailureOr<Sizes> sizes = getNewShape(r, op, operands.getMixedSizes());
   if (failed(sizes))
     return failure();
   Slice slice{.sizes = *sizes};
-  if (llvm::is_contained(*sizes, 0))
+  if (llvm::is_contained(*sizes, Size(0)))
     return slice;
   for (auto [offset, stride, size, extent] :
        llvm::zip_equal(operands.getMixedOffsets(), operands.getMixedStrides(),
-                       *sizes, getShape(whole))) {
+                       *sizes, r.getSizes(whole))) {
     slice.offsets.push_back(r.getMixed(offset));
     slice.steps.push_back(size == 1 ? r.getIndex(1) : r.getMixed(stride));
-    std::optional<int64_t> first = slice.offsets.back().getConstant();
-    int64_t step = slice.steps.back().getConstant().value_or(0), reach = 0;
-    if (llvm::MulOverflow(step, size - 1, reach) || reach >= extent ||
-        reach <= -extent ||
-        (first && (*first < 0 || *first >= extent || *first + reach < 0 ||
-                   *first + reach >= extent)))
-      return op->emitOpError("runs out of bounds of a ") << whole.getType();
-    slice.hasConstantOffsets &= first.has_value();
+    std::optional<Size> first = r.getSize(slice.offsets.back());
+    int64_t step = slice.steps.back().getConstant().value_or(0);
+    Size reach = (size - 1) * step;
+    // With a step that is not known, an empty slice may start anywhere.
+    if ((step != 0 || size.isConstant()) &&
+        failed(fitRange(r, op, whole, first, reach, step > 0, extent)))
+      return failure();
+    if (!first)
+      slice.starts.reset();
+    else if (slice.starts)
+      slice.starts->push_back(*first);
     if (step <= 0)
       slice.spans.reset();
     else if (slice.spans)
-      slice.spans->push_back(reach + 1);
+      slice.spans->push_back(step == 1 ? size : (reach + 1).max(0));
   }
   return slice;
 }
@@ -257,23 +303,27 @@ static Tensor raiseOne(Raiser &r, tensor::ExtractSliceOp op) {
   FailureOr<Slice> slice = Slice::of(r, op, source);
   if (failed(slice))
     return failure();
-  Dims shape;
+  Sizes shape;
   llvm::SmallBitVector dropped = op.getDroppedDims();
   for (auto [dim, size] : llvm::enumerate(slice->sizes))
     if (!dropped[dim])
       shape.push_back(size);
-  if (llvm::is_contained(shape, 0))
+  if (llvm::is_contained(shape, Size(0)))
     return r.getZeros(shape, getElementType(op.getType()));
-  if (!slice->hasConstantOffsets && slice->spans) {
-    source = r.tensors().make<DynamicSliceOp>(source, slice->getStarts(r),
-                                              *slice->spans);
+  SizedBuilder b = r.tensors();
+  if (slice->starts && slice->spans && !r.sizes.symbols.empty())
+    return b.reshape(
+        b.slice(source, *slice->starts, slice->sizes, slice->getStrides()),
+        shape);
+  if (!slice->starts && slice->spans) {
+    source = b.dynamicSlice(source, slice->getStarts(r), *slice->spans);
     llvm::fill(slice->offsets, r.getIndex(0));
   }
   llvm::SaveAndRestore inside(r.extents, slice->sizes);
   FailureOr<Raised> element = r.read(source, slice->getIndices(r));
   if (failed(element))
     return failure();
-  return r.tensors().reshape(r.spread(*element, r.getAllLoops()), shape);
+  return b.reshape(r.spread(*element, r.getAllLoops()), shape);
 }
 
 Tensor raising::insertSlice(Raiser &r, Operation *op, Value source,
@@ -284,19 +334,15 @@ Tensor raising::insertSlice(Raiser &r, Operation *op, Value source,
   Tensor part = reshape(r, op, source, slice->sizes);
   if (failed(part))
     return failure();
-  if (llvm::is_contained(slice->sizes, 0))
+  if (llvm::is_contained(slice->sizes, Size(0)))
     return whole;
   bool isDense = slice->spans == slice->sizes;
-  if (slice->spans && slice->hasConstantOffsets &&
-      (!isDense || getSplatElement(whole))) {
-    Dims low, high, interior;
-    for (auto [offset, step, span, extent] : llvm::zip_equal(
-             slice->offsets, slice->steps, *slice->spans, getShape(whole))) {
-      low.push_back(*offset.getConstant());
-      high.push_back(extent - span - low.back());
-      interior.push_back(*step.getConstant() - 1);
-    }
-    return surround(r, *part, whole, low, high, interior);
+  if (slice->spans && slice->starts && (!isDense || getSplatElement(whole))) {
+    Dims interior = slice->getStrides();
+    for (int64_t &between : interior)
+      --between;
+    return surround(r, *part, whole, *slice->starts, r.getSizes(whole),
+                    interior);
   }
   if (isDense)
     return r.tensors().make<DynamicUpdateSliceOp>(whole, *part,
@@ -323,7 +369,7 @@ static Results extract(Raiser &r, tensor::ExtractOp op) {
 }
 
 static Results measure(Raiser &r, tensor::DimOp op) {
-  ArrayRef<int64_t> shape = getShape(getTensor(r, op.getSource()));
+  Sizes shape = r.getSizes(getTensor(r, op.getSource()));
   Raised dim = r.get(op.getIndex());
   if (!dim.getConstant() || !dim.isBelow(std::ssize(shape)))
     return op.emitOpError("must name a dimension by a constant");

@@ -2,6 +2,8 @@
 
 #include "SourceOp.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 using namespace accy;
 using namespace accy::stablehlo;
@@ -13,11 +15,13 @@ static Type getUnsignedType(Builder &builder, unsigned width) {
 
 /// Cuts each element into a last dimension of narrower ones, low bits first.
 static Value split(SourceOp &source) {
-  TensorBuilder b = source.tensors();
-  RankedTensorType type = source.getResultType();
-  unsigned width = type.getElementTypeBitWidth();
-  int64_t last = type.getRank() - 1;
-  Value whole = b.broadcast(b.bits(source.operands[0]), type.getShape(),
+  SizedBuilder b = source.sized();
+  unsigned width = source.getResultType().getElementTypeBitWidth();
+  Sizes shape = source.getSizes(0);
+  int64_t last = std::ssize(shape);
+  shape.push_back(getTensorType(source.operands[0]).getElementTypeBitWidth() /
+                  width);
+  Value whole = b.broadcast(b.bits(source.operands[0]), shape,
                             llvm::to_vector(llvm::seq(last)));
   Value shift = b.make<MulOp>(b.make<IotaOp>(whole.getType(), last),
                               b.integerLike(whole, width));
@@ -28,19 +32,19 @@ static Value split(SourceOp &source) {
 
 /// The inverse of `split`.
 static Value join(SourceOp &source) {
-  TensorBuilder b = source.tensors();
+  SizedBuilder b = source.sized();
   RankedTensorType type = source.getResultType();
   Value parts = b.bits(source.operands[0]);
   RankedTensorType partsType = getTensorType(parts);
-  Integers start(partsType.getRank(), 0), strides(partsType.getRank(), 1);
-  Integers limit(partsType.getShape());
+  Sizes start(partsType.getRank()), column = source.getSizes(0);
+  Integers strides(partsType.getRank(), 1);
+  column.back() = 1;
   Value whole;
   for (int64_t i : llvm::seq(partsType.getShape().back())) {
     start.back() = i;
-    limit.back() = i + 1;
     Value part = b.convert(
-        b.reshape(b.make<SliceOp>(parts, start, limit, strides),
-                  type.getShape()),
+        b.reshape(b.slice(parts, start, column, strides),
+                  ArrayRef(column).drop_back()),
         getUnsignedType(source.builder, type.getElementTypeBitWidth()));
     part = b.make<ShiftLeftOp>(
         part, b.integerLike(part, i * partsType.getElementTypeBitWidth()));
@@ -62,7 +66,11 @@ static Imported importBitcast(SourceOp &source) {
   Integers shape(wide.getShape());
   shape.push_back(wide.getElementTypeBitWidth() /
                   narrow.getElementTypeBitWidth());
-  if (narrow.getShape() != ArrayRef(shape))
+  if (joins &&
+      failed(source.sizes.tieDeclared(source.op->getLoc(), source.getSizes(0),
+                                      narrow.clone(shape))))
+    return failure();
+  if (failed(verifyCompatibleShape(narrow.getShape(), shape)))
     return source.error() << "must pair " << wide << " with "
                           << narrow.clone(shape);
   return Values{
@@ -73,10 +81,14 @@ static Imported importBitcast(SourceOp &source) {
 static LogicalResult expectFloats(SourceOp &source, size_t count) {
   if (failed(source.expectOperands(count)))
     return failure();
-  RankedTensorType type = source.getResultType();
-  if (!isa<FloatType>(type.getElementType()) ||
-      llvm::any_of(source.operands,
-                   [&](Value v) { return v.getType() != type; }))
+  Type type = source.operands[0].getType();
+  if (failed(source.sizes.tieAll(source.op->getLoc(), source.getSizes(0),
+                                 source.getSizes(count - 1))))
+    return failure();
+  if (!isa<FloatType>(getElementTypeOrSelf(type)) ||
+      getElementTypeOrSelf(type) != source.getResultType().getElementType() ||
+      failed(verifyCompatibleShape(type, source.getResultType())) ||
+      source.operands.back().getType() != type)
     return source.error() << "needs operands and a result of one float type";
   return success();
 }

@@ -5,6 +5,7 @@ accy_add_mlir_library(AccyStablehloToAccy
   CombiningOps.cpp
   ControlOps.cpp
   DotOps.cpp
+  DynamicOps.cpp
   Importer.cpp
   Nibbles.cpp
   OrderOps.cpp
@@ -20,5 +21,6 @@ accy_add_mlir_library(AccyStablehloToAccy
 
   LINK
   AccyDialect
+  AccyImportSizes
   AccyStablehloDialect
 )

@@ -53,11 +53,17 @@ static Imported importMap(SourceOp &source) {
     return failure();
   if (source.operands.empty() || source.op->getNumResults() != 1)
     return source.error() << "must have an operand and one result";
+  Sizes shape = source.getSizes(0);
   RankedTensorType type = source.getResultType();
+  if (!type.hasStaticShape())
+    type = type.clone(getTypicals(shape));
   if (!llvm::equal(*dims, llvm::seq(type.getRank())))
     return source.error() << "must map all dimensions, in order";
   SmallVector<Type> scalars;
   for (Value operand : source.operands) {
+    if (failed(source.sizes.tieAll(source.op->getLoc(), shape,
+                                   source.sizes.get(operand))))
+      return failure();
     if (getTensorType(operand).getShape() != type.getShape())
       return source.error() << "needs operands of its result's shape";
     scalars.push_back(getTensorType(operand).clone(ArrayRef<int64_t>()));
@@ -72,7 +78,10 @@ static Imported importMap(SourceOp &source) {
         getTensorType(op.getResult(0)).getRank() != 0)
       return source.error() << "is supported only with a region of "
                                "elementwise ops and constants of rank 0";
-  return source.tensors().combine(*body, {}, source.operands);
+  Values results = source.tensors().combine(*body, {}, source.operands);
+  for (Value result : results)
+    source.sizes.claim(result, shape);
+  return results;
 }
 
 void accy::stablehlo::addCombiningConverters(Converters &converters) {

@@ -11,15 +11,17 @@ using namespace accy::stablehlo;
 
 using Regions = SmallVector<OwnedRegion>;
 
-static FailureOr<Regions> importRegions(SourceOp &source) {
+static FailureOr<Regions> importRegions(SourceOp &source,
+                                        ArrayRef<Sizes> arguments = {}) {
   Regions regions;
   for (unsigned number : llvm::seq(source.op->getNumRegions()))
-    if (!regions.emplace_back(source.importRegion(number, RegionRole::Body)))
+    if (!regions.emplace_back(
+            source.importRegion(number, RegionRole::Body, arguments)))
       return failure();
   return regions;
 }
 
-Values accy::isolateRegions(ArrayRef<OwnedRegion> regions) {
+Values accy::isolateRegions(ArrayRef<OwnedRegion> regions, SizeTracker &sizes) {
   llvm::SetVector<Value> captured;
   auto forEachCapture = [](Block &block, auto visit) {
     for (Operation &op : block)
@@ -29,7 +31,7 @@ Values accy::isolateRegions(ArrayRef<OwnedRegion> regions) {
   };
   for (const OwnedRegion &region : regions)
     forEachCapture(region->front(), [&](OpOperand &use) {
-      if (!getSplatElement(use.get()))
+      if (!getSplatElement(use.get()) && !use.get().getDefiningOp<SizeOp>())
         captured.insert(use.get());
     });
   for (const OwnedRegion &region : regions) {
@@ -41,6 +43,7 @@ Values accy::isolateRegions(ArrayRef<OwnedRegion> regions) {
     forEachCapture(block, [&](OpOperand &use) {
       if (!inside.contains(use.get()))
         block.push_front(use.get().getDefiningOp()->clone(inside));
+      sizes.set(inside.lookup(use.get()), sizes.get(use.get()));
       use.set(inside.lookup(use.get()));
     });
   }
@@ -50,12 +53,15 @@ Values accy::isolateRegions(ArrayRef<OwnedRegion> regions) {
 static Imported importWhile(SourceOp &source) {
   if (source.op->getNumRegions() != 2)
     return source.error() << "needs a condition and a body";
-  FailureOr<Regions> regions = importRegions(source);
+  FailureOr<Regions> regions =
+      importRegions(source, llvm::map_to_vector(source.operands, [&](Value x) {
+                      return source.sizes.get(x);
+                    }));
   if (failed(regions))
     return failure();
   if (source.operands.empty())
     return Values();
-  Values operands = isolateRegions(*regions);
+  Values operands = isolateRegions(*regions, source.sizes);
   NamedAttribute segments(LoopOp::getOperandSegmentSizeAttr(),
                           source.builder.getDenseI32ArrayAttr(
                               {static_cast<int32_t>(operands.size()),
@@ -72,7 +78,7 @@ static Imported createCase(SourceOp &source, Value index) {
   if (source.op->getNumResults() == 0)
     return Values();
   Values operands{index};
-  operands.append(isolateRegions(*regions));
+  operands.append(isolateRegions(*regions, source.sizes));
   return source.create(CaseOp::getOperationName(), operands, {}, *regions);
 }
 

@@ -2,10 +2,12 @@
 
 #include "Importer.h"
 
+#include "Accy/Conversion/Importing.h"
 #include "Accy/Support/Assertions.h"
 #include "Accy/Support/AttributeNames.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -55,18 +57,30 @@ static Region *findTakenBranch(Operation *op, ValueRange operands) {
 }
 
 LogicalResult stablehlo::checkTypes(Location loc, TypeRange types) {
-  return success(llvm::all_of(
-      types, [&](Type type) { return succeeded(checkTensorType(loc, type)); }));
+  for (Type type : types) {
+    if (auto tensor = dyn_cast<RankedTensorType>(type);
+        tensor && !tensor.hasStaticShape()) {
+      Integers least(tensor.getShape());
+      llvm::replace(least, ShapedType::kDynamic, int64_t{1});
+      type = RankedTensorType::get(least, tensor.getElementType(),
+                                   tensor.getEncoding());
+    }
+    if (failed(checkTensorType(loc, type)))
+      return failure();
+  }
+  return success();
 }
 
-Importer::Importer(ModuleOp module, std::vector<Expectation> *expectations)
-    : symbols(module), builder(module.getContext()),
+Importer::Importer(ModuleOp module, Symbols &symbols,
+                   std::vector<Expectation> *expectations)
+    : functions(module), sizes(symbols), builder(module.getContext(), &sizes),
       expectations(expectations) {
   for (auto *add :
        {addBitConverters, addChloConverters, addCombiningConverters,
-        addControlConverters, addDotConverters, addOrderConverters,
-        addRaggedDotConverters, addRandomConverters, addScanConverters,
-        addTensorConverters, addWindowConverters, addShorthandConverters})
+        addControlConverters, addDotConverters, addDynamicConverters,
+        addOrderConverters, addRaggedDotConverters, addRandomConverters,
+        addScanConverters, addTensorConverters, addWindowConverters,
+        addShorthandConverters})
     add(converters);
 }
 
@@ -77,14 +91,17 @@ FailureOr<func::FuncOp> Importer::getCallee(Operation *op) {
   } else if (std::string kind = getConvertedName(op);
              kind == "stablehlo.composite") {
     name = op->getAttrOfType<FlatSymbolRefAttr>("decomposition");
-  } else if (kind == "@ApproxTopK") {
+  } else if (llvm::is_contained({"@ApproxTopK",
+                                 "@stablehlo.dynamic_approx_top_k",
+                                 "@stablehlo.dynamic_reduce_window"},
+                                kind)) {
     auto called = op->getAttrOfType<ArrayAttr>("called_computations");
     if (called && called.size() == 1)
       name = dyn_cast<FlatSymbolRefAttr>(called[0]);
   } else {
     return func::FuncOp();
   }
-  auto callee = name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+  auto callee = name ? functions.lookup<func::FuncOp>(name.getAttr()) : nullptr;
   if (!callee || callee.isExternal())
     return op->emitOpError("must name a function that has a body");
   return callee;
@@ -126,7 +143,8 @@ FailureOr<Importer::Extent> Importer::measure(Region &region, int64_t depth) {
   return extent;
 }
 
-/// The attributes that let a result take the argument's buffer.
+/// The attributes that let a result take the argument's buffer, and its
+/// symbols.
 static DictionaryAttr importArgumentMarks(func::FuncOp entry, unsigned number) {
   Builder builder(entry);
   NamedAttrList marks;
@@ -135,9 +153,13 @@ static DictionaryAttr importArgumentMarks(func::FuncOp entry, unsigned number) {
   if (Attribute donor = entry.getArgAttr(number, "jax.buffer_donor");
       donor && donor != builder.getBoolAttr(false))
     marks.set(kDonatedAttrName, builder.getUnitAttr());
-  for (StringRef name : kOverwritingAttrNames)
+  auto keep = [&](StringRef name) {
     if (Attribute mark = entry.getArgAttr(number, name))
       marks.set(name, mark);
+  };
+  llvm::for_each(kOverwritingAttrNames, keep);
+  keep(kShapeAttrName);
+  keep(kValueAttrName);
   for (StringRef name : {kShapeAttrName, kValueAttrName})
     if (Attribute sizes = entry.getArgAttr(number, name))
       marks.set(name, sizes);
@@ -168,8 +190,16 @@ OwningOpRef<func::FuncOp> Importer::import(func::FuncOp entry) {
   OwningOpRef<func::FuncOp> function = func::FuncOp::create(
       entry.getLoc(), entry.getName(), entry.getFunctionType());
   Block *body = function->addEntryBlock();
-  for (auto [to, from] : llvm::zip(body->getArguments(), entry.getArguments()))
+  for (auto [to, from] :
+       llvm::zip(body->getArguments(), entry.getArguments())) {
+    const Sizes &shape = sizes.symbols.getArgument(to.getArgNumber());
     to.setLoc(from.getLoc());
+    to.setType(getTensorType(from).clone(getTypicals(shape)));
+    sizes.set(to, shape);
+    if (failed(checkTensorType(entry.getLoc(), to.getType())))
+      return nullptr;
+  }
+  isAnnotated = hasUnboundSizes(entry);
   function->setAllArgAttrs(llvm::map_to_vector(
       llvm::seq(entry.getNumArguments()),
       [&](unsigned number) { return importArgumentMarks(entry, number); }));
@@ -183,21 +213,51 @@ OwningOpRef<func::FuncOp> Importer::import(func::FuncOp entry) {
   if (failed(results))
     return nullptr;
   Location end = entry.front().back().getLoc();
-  if (!llvm::equal(ValueRange(*results).getTypes(), entry.getResultTypes())) {
-    emitError(end, "the function must return (")
-        << entry.getResultTypes() << ")";
+  if (failed(checkResults(end, *results, entry.getResultTypes(), [&] {
+        emitError(end, "the function must return (")
+            << entry.getResultTypes() << ")";
+      })))
     return nullptr;
-  }
-  func::ReturnOp::create(builder, end, *results);
+  auto returned = func::ReturnOp::create(builder, end, *results);
+  function->setFunctionType(builder.getFunctionType(
+      body->getArgumentTypes(), returned.getOperandTypes()));
   if (failed(eraseTuples(*body)) || failed(checkCombiners(*function)))
     return nullptr;
   returnChecked(*function);
+  if (!requirements.empty())
+    (*function)->setAttr(kRequiresAttrName,
+                         builder.getArrayAttr(requirements.getArrayRef()));
+  // Most of the arithmetic of shapes has become attributes.
+  if (!sizes.symbols.empty())
+    eraseUnused(*body);
   return function;
+}
+
+LogicalResult Importer::checkResults(Location loc, ValueRange results,
+                                     TypeRange declared,
+                                     function_ref<void()> complain) {
+  bool fits = results.size() == declared.size();
+  for (auto [result, type] : llvm::zip(results, declared)) {
+    if (!sizes.symbols.empty() &&
+        failed(sizes.tieDeclared(loc, sizes.get(result), type)))
+      return failure();
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    fits &= result.getType() == type ||
+            (tensor && !tensor.getEncoding() &&
+             getElementTypeOrSelf(result) == tensor.getElementType() &&
+             succeeded(verifyCompatibleShape(result.getType(), type)));
+  }
+  if (!fits)
+    complain();
+  return success(fits);
 }
 
 Imported Importer::importBody(Region &region, ValueRange arguments,
                               IRMapping &values) {
   values.map(region.getArguments(), arguments);
+  if (auto own =
+          region.getParentOp()->getAttrOfType<ArrayAttr>(kRequiresAttrName))
+    requirements.insert_range(own);
   for (Operation &op : region.front()) {
     Values operands;
     for (Value operand : op.getOperands())
@@ -209,12 +269,31 @@ Imported Importer::importBody(Region &region, ValueRange arguments,
     Imported results = importOp(&op, std::move(operands), values);
     if (failed(results))
       return failure();
-    if (!llvm::equal(ValueRange(*results).getTypes(), op.getResultTypes()))
-      return op.emitOpError("results must be (")
-             << ValueRange(*results).getTypes() << ")";
+    if (failed(checkResults(op.getLoc(), *results, op.getResultTypes(), [&] {
+          op.emitOpError("results must be (")
+              << ValueRange(*results).getTypes() << ")";
+        })))
+      return failure();
     values.map(op.getResults(), *results);
   }
   return region.getParentOp()->emitOpError("must end its region in a return");
+}
+
+Imported Importer::importCall(Operation *op, func::FuncOp callee,
+                              ValueRange operands) {
+  if (!llvm::equal(op->getOperandTypes(), callee.getArgumentTypes()))
+    return op->emitOpError("operands must be (")
+           << callee.getArgumentTypes() << ")";
+  // JAX passes the value of each symbol, under its name.
+  for (auto [number, operand] : llvm::enumerate(operands))
+    if (auto name =
+            callee.getArgAttrOfType<StringAttr>(number, "jax.global_constant");
+        name && !name.empty() && !sizes.symbols.empty())
+      if (std::optional<Size> value = sizes.evaluateScalar(operand))
+        sizes.symbols.name(name, *value);
+  IRMapping frame;
+  llvm::SaveAndRestore<LocationAttr> inside(callSite, op->getLoc());
+  return importBody(callee.getBody(), operands, frame);
 }
 
 Imported Importer::importOp(Operation *op, Values operands, IRMapping &values) {
@@ -229,14 +308,8 @@ Imported Importer::importOp(Operation *op, Values operands, IRMapping &values) {
     return failure();
   std::string name = getConvertedName(op);
   // A custom call uses its function as a region.
-  if (*callee && !name.starts_with('@')) {
-    if (!llvm::equal(op->getOperandTypes(), callee->getArgumentTypes()))
-      return op->emitOpError("operands must be (")
-             << callee->getArgumentTypes() << ")";
-    IRMapping frame;
-    llvm::SaveAndRestore<LocationAttr> inside(callSite, op->getLoc());
-    return importBody(callee->getBody(), operands, frame);
-  }
+  if (*callee && !name.starts_with('@'))
+    return importCall(op, *callee, operands);
 
   if (Region *branch = findTakenBranch(op, operands))
     return importBody(*branch, {}, values);
@@ -254,12 +327,17 @@ Imported Importer::importOp(Operation *op, Values operands, IRMapping &values) {
     return failure();
   if (isNative)
     return importNative(op, values);
+  // Its types would not say which of their sizes are just typical.
+  if (isAnnotated && !isCheck(name))
+    return op->emitOpError("is not supported in a function whose arguments "
+                           "have the attributes of symbols");
 
   Operation *owner = *callee ? callee->getOperation() : op;
-  auto importOwn = [&](unsigned number, RegionRole role) {
-    return importRegion(owner, number, role, values);
+  auto importOwn = [&](unsigned number, RegionRole role,
+                       ArrayRef<Sizes> arguments) {
+    return importRegion(owner, number, role, values, arguments);
   };
-  SourceOp source{op,     std::move(operands),           builder,
+  SourceOp source{op,     std::move(operands),           builder,  sizes,
                   bridge, place == RegionRole::Combiner, importOwn};
   if (isCheck(name))
     return importCheck(source, StringRef(name).ltrim('@'));
@@ -279,6 +357,9 @@ Imported Importer::importOp(Operation *op, Values operands, IRMapping &values) {
 }
 
 Imported Importer::importNative(Operation *op, IRMapping &values) {
+  for (Type type : op->getResultTypes())
+    if (failed(checkTensorType(op->getLoc(), type)))
+      return failure();
   if (!isa<LoopOp, CaseOp>(op))
     return Values(builder.clone(*op, values)->getResults());
   // Their regions may hold calls, and StableHLO.

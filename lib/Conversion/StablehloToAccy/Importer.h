@@ -10,15 +10,18 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/SymbolTable.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace accy::stablehlo {
 
+/// Their sizes may be `?`.
 mlir::LogicalResult checkTypes(mlir::Location loc, mlir::TypeRange types);
 
 class Importer {
 public:
   /// `expectations` is as for `importProgram`.
-  Importer(mlir::ModuleOp module, std::vector<Expectation> *expectations);
+  Importer(mlir::ModuleOp module, Symbols &symbols,
+           std::vector<Expectation> *expectations);
 
   /// A new function, in no module, that computes what `entry` does. Null after
   /// an error.
@@ -36,11 +39,17 @@ private:
 
   Imported importBody(mlir::Region &region, mlir::ValueRange arguments,
                       mlir::IRMapping &values);
+  mlir::LogicalResult checkResults(mlir::Location loc, mlir::ValueRange results,
+                                   mlir::TypeRange declared,
+                                   llvm::function_ref<void()> complain);
+  Imported importCall(mlir::Operation *op, mlir::func::FuncOp callee,
+                      mlir::ValueRange operands);
   Imported importOp(mlir::Operation *op, Values operands,
                     mlir::IRMapping &values);
   Imported importNative(mlir::Operation *op, mlir::IRMapping &values);
   OwnedRegion importRegion(mlir::Operation *owner, unsigned number,
-                           RegionRole role, mlir::IRMapping &values);
+                           RegionRole role, mlir::IRMapping &values,
+                           llvm::ArrayRef<Sizes> arguments = {});
 
   Imported importTuple(mlir::Operation *op, mlir::ValueRange operands);
   static mlir::LogicalResult eraseTuples(mlir::Block &block);
@@ -49,7 +58,8 @@ private:
   Imported importCheck(SourceOp &source, llvm::StringRef name);
   void returnChecked(mlir::func::FuncOp function);
 
-  mlir::SymbolTable symbols;
+  mlir::SymbolTable functions;
+  SizeTracker sizes;
   mlir::OpBuilder builder;
   Converters converters;
   AttributeBridge bridge;
@@ -59,6 +69,11 @@ private:
   mlir::LocationAttr callSite;
   /// Of the innermost region that is being built, but for the function's.
   std::optional<RegionRole> place;
+
+  /// Whether the source has its symbols in attributes, as an import gives them.
+  bool isAnnotated = false;
+  /// The `accy.requires` of the functions that have been inlined.
+  llvm::SetVector<mlir::Attribute> requirements;
 
   std::vector<Expectation> *expectations;
   /// Two for each expectation.

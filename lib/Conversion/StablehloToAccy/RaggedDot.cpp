@@ -2,6 +2,8 @@
 
 #include "SourceOp.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 using namespace accy;
 using namespace accy::stablehlo;
@@ -22,15 +24,17 @@ static Integers takeUntil(ArrayRef<int64_t> dims, int64_t end) {
 namespace {
 struct Operand {
   Value value;
+  Sizes shape;
   Integers batching, contracting;
   /// The ragged dimension of lhs, or that of the groups in rhs.
   Integers special;
 
   int64_t getRank() const { return getTensorType(value).getRank(); }
-  Integers getSizes(ArrayRef<int64_t> dims) const {
-    return llvm::map_to_vector(dims, [&](int64_t dim) {
-      return getTensorType(value).getDimSize(dim);
-    });
+  Sizes getSizes(ArrayRef<int64_t> dims) const {
+    return llvm::map_to_vector(dims, [&](int64_t dim) { return shape[dim]; });
+  }
+  Integers getTypicalSizes(ArrayRef<int64_t> dims) const {
+    return getTypicals(getSizes(dims));
   }
   bool hasDimensions(const Integers &dims) const {
     return std::ssize(getOtherDimensions(getRank(), dims)) ==
@@ -38,37 +42,41 @@ struct Operand {
   }
 
   /// With one dimension for each of these lists.
-  Value flatten(const TensorBuilder &b, ArrayRef<Integers> lists) const {
-    Integers order, shape;
+  Value flatten(const SizedBuilder &b, ArrayRef<Integers> lists) const {
+    Integers order;
+    Sizes products;
     for (const Integers &dims : lists) {
       order.append(dims);
-      shape.push_back(llvm::product_of(getSizes(dims)));
+      products.push_back(getProduct(getSizes(dims)));
     }
-    return b.reshape(b.transpose(value, order), shape);
+    return b.reshape(b.transpose(value, order), products);
   }
 };
 
 class RaggedDot {
 public:
   explicit RaggedDot(SourceOp &source)
-      : source(source), b(source.tensors()), lhs{source.operands[0]},
-        rhs{source.operands[1]}, sizes(source.operands[2]) {}
+      : source(source), b(source.sized()),
+        lhs{source.operands[0], source.getSizes(0)},
+        rhs{source.operands[1], source.getSizes(1)}, sizes(source.operands[2]) {
+  }
 
   Imported import();
 
 private:
   LogicalResult readDimensions();
   LogicalResult verify();
-  Imported createGrouped(Value left, Value right, ArrayRef<int64_t> shape);
+  Imported createGrouped(Value left, Value right, ArrayRef<Size> shape);
   FailureOr<Value> spread(const Operand &operand, int64_t dim,
                           ArrayRef<int64_t> outer);
   Imported createMasked();
   Imported createDot(Value left, Value right, std::array<Integers, 4> dims);
 
   SourceOp &source;
-  TensorBuilder b;
+  SizedBuilder b;
   Operand lhs, rhs;
   Value sizes;
+  Sizes resultShape;
   Attribute precision;
   int64_t ragged = 0, groups = 0;
   bool isBatch = false, isSummed = false;
@@ -109,8 +117,12 @@ LogicalResult RaggedDot::verify() {
       !rhs.hasDimensions(join(paired, rhs.special)))
     return source.error() << "needs one ragged dimension, and dimensions that "
                              "are distinct and in range";
-  if (lhs.getSizes(lhs.batching) != rhs.getSizes(rhs.batching) ||
-      lhs.getSizes(lhs.contracting) != rhs.getSizes(rhs.contracting))
+  Integers own = join(lhs.batching, lhs.contracting);
+  if (failed(source.sizes.tieAll(source.op->getLoc(), lhs.getSizes(own),
+                                 rhs.getSizes(paired))))
+    return failure();
+  if (lhs.batching.size() != rhs.batching.size() ||
+      lhs.getTypicalSizes(own) != rhs.getTypicalSizes(paired))
     return source.error() << "dimensions must pair equal sizes";
   ragged = lhs.special[0];
   isBatch = llvm::is_contained(lhs.batching, ragged);
@@ -122,33 +134,37 @@ LogicalResult RaggedDot::verify() {
 
   RankedTensorType type = getTensorType(sizes);
   groups = type.getRank() > 0 ? type.getShape().back() : 0;
+  if (type.getRank() > 0 && !source.getSizes(2).back().isConstant())
+    return source.error() << "is not supported with a dynamic number of groups";
   if (type.getElementTypeBitWidth() == 1 ||
       !type.getElementType().isInteger() ||
       (type.getRank() != 1 &&
-       type.getShape() != ArrayRef(join(lhs.getSizes(prefix), groups))))
+       type.getShape() != ArrayRef(join(lhs.getTypicalSizes(prefix), groups))))
     return source.error() << "needs integer group sizes of rank 1, or with ["
-                          << lhs.getSizes(prefix) << "] before their last size";
-  if (rhs.getSizes(rhs.special) != Integers(!isBatch && !isSummed, groups))
+                          << lhs.getTypicalSizes(prefix)
+                          << "] before their last size";
+  if (rhs.getSizes(rhs.special) != Sizes(!isBatch && !isSummed, groups))
     return source.error() << "needs a dimension of " << groups
                           << " groups in rhs just if the ragged one is free";
-  Integers shape(isSummed, groups);
-  shape.append(lhs.getSizes(join(lhs.batching, lhsFree)));
-  shape.append(rhs.getSizes(rhsFree));
-  if (source.getResultType().getShape() != ArrayRef(shape))
+  resultShape.assign(isSummed, groups);
+  resultShape.append(lhs.getSizes(join(lhs.batching, lhsFree)));
+  resultShape.append(rhs.getSizes(rhsFree));
+  Integers shape = getTypicals(resultShape);
+  if (failed(verifyCompatibleShape(source.getResultType().getShape(), shape)))
     return source.error() << "result must be "
                           << source.getResultType().clone(shape);
   return success();
 }
 
 Imported RaggedDot::createGrouped(Value left, Value right,
-                                  ArrayRef<int64_t> shape) {
+                                  ArrayRef<Size> shape) {
   RankedTensorType type = source.getResultType();
   Imported results = source.createAs(
-      type.clone(shape), RaggedDotOp::getOperationName(), {left, right, sizes},
-      NamedAttribute("precision", precision));
+      type.clone(getTypicals(shape)), RaggedDotOp::getOperationName(),
+      {left, right, sizes}, NamedAttribute("precision", precision));
   if (failed(results))
     return failure();
-  return Values{b.reshape(results->front(), type.getShape())};
+  return Values{b.reshape(results->front(), resultShape)};
 }
 
 /// A copy of the operand for each group, along a new first dimension, that is
@@ -158,12 +174,13 @@ FailureOr<Value> RaggedDot::spread(const Operand &operand, int64_t dim,
                                    ArrayRef<int64_t> outer) {
   Location loc = source.op->getLoc();
   RankedTensorType type = getTensorType(operand.value);
-  Integers shape = join(groups, type.getShape());
-  if (failed(checkTensorType(loc, type.clone(shape))))
+  Sizes shape{groups};
+  shape.append(operand.shape);
+  if (failed(checkTensorType(loc, type.clone(getTypicals(shape)))))
     return failure();
   Value counts = b.convert(sizes, source.builder.getI64Type());
   counts = b.make<ClampOp>(b.integerLike(counts, 0), counts,
-                           b.integerLike(counts, type.getDimSize(dim)));
+                           b.sizeLike(counts, operand.shape[dim]));
   int64_t last = getTensorType(counts).getRank() - 1;
   auto scan = ScanOp::create(source.builder, loc, ValueRange(counts), last);
   Block &block = addCombinerBlock(scan.getBody(), counts.getType(), loc);
@@ -175,14 +192,14 @@ FailureOr<Value> RaggedDot::spread(const Operand &operand, int64_t dim,
   Integers dims = join(shift(outer.take_front(last)), int64_t{0});
   Value ends = b.broadcast(scan.getResult(0), shape, dims);
   Value starts = b.make<SubOp>(ends, b.broadcast(counts, shape, dims));
-  Value place = b.make<IotaOp>(ends.getType(), dim + 1);
+  Value place = b.iota(shape, source.builder.getI64Type(), dim + 1);
   Value hasBegun = b.make<CompareOp>(starts, place, ComparisonDirection::LE);
   Value goesOn = b.make<CompareOp>(place, ends, ComparisonDirection::LT);
   Value copies = b.broadcast(
       operand.value, shape,
       llvm::to_vector(llvm::seq_inclusive<int64_t>(1, type.getRank())));
-  Value zeros = b.splat(type.clone(shape),
-                        source.builder.getZeroAttr(type.getElementType()));
+  Value zeros =
+      b.fill(shape, source.builder.getZeroAttr(type.getElementType()));
   return b.make<SelectOp>(b.make<AndOp>(hasBegun, goesOn), copies, zeros);
 }
 
@@ -228,8 +245,8 @@ Imported RaggedDot::import() {
   if (!lhs.batching.empty() ||
       (isSummed ? lhs.contracting : lhsFree).size() != 1)
     return createMasked();
-  int64_t rows = llvm::product_of(lhs.getSizes(lhsFree)),
-          columns = llvm::product_of(rhs.getSizes(rhsFree));
+  Size rows = getProduct(lhs.getSizes(lhsFree)),
+       columns = getProduct(rhs.getSizes(rhsFree));
   if (isSummed) {
     Value left = lhs.flatten(b, {lhs.contracting, lhsFree});
     return createGrouped(left, rhs.flatten(b, {rhs.contracting, rhsFree}),

@@ -22,21 +22,21 @@ using Halves = std::array<Value, 2>;
 /// Which counter each element has, and which of its words.
 struct Shares {
   Value counter, word;
-  int64_t counters;
+  Size counters;
 };
 
 /// All its values have rank 1, and those of the state one element.
 class Generator {
 public:
-  explicit Generator(SourceOp &source)
-      : b(source.tensors()), state(source.operands[0]),
+  Generator(SourceOp &source, ArrayRef<Size> shape)
+      : b(source.sized()), tracker(source.sizes), state(source.operands[0]),
         u32(source.builder.getIntegerType(32, /*isSigned=*/false)),
         u64(source.builder.getIntegerType(64, /*isSigned=*/false)),
-        shape(source.getResultType(1).getShape()),
+        shape(shape),
         isWide(source.getResultType(1).getElementTypeBitWidth() == 64) {}
 
   /// These give the next state, and a word of 32 or 64 bits for each element.
-  std::pair<Value, Value> runThreeFry() const;
+  std::pair<Value, Value> runThreeFry(size_t along) const;
   std::pair<Value, Value> runPhilox() const;
 
 private:
@@ -44,11 +44,15 @@ private:
   Value apply(Value x, uint64_t constant) const {
     return b.make<Op>(x, b.integerLike(x, constant));
   }
+  template <typename Op>
+  Value applySize(Value x, const Size &size) const {
+    return b.make<Op>(x, b.sizeLike(x, size));
+  }
   Value getStateWord(int64_t i) const {
     return b.make<SliceOp>(state, Integers{i}, Integers{i + 1}, Integers{1});
   }
   Value repeat(Value word, Value like) const {
-    return b.broadcast(word, getTensorType(like).getShape(), int64_t{0});
+    return b.broadcast(word, tracker.get(like), int64_t{0});
   }
   Halves split(Value word) const {
     Value low = b.convert(word, u32);
@@ -59,32 +63,31 @@ private:
     return b.make<OrOp>(wide, apply<ShiftLeftOp>(b.convert(high, u64), 32));
   }
 
-  Shares share(ArrayRef<int64_t> sizes, size_t along, int64_t words) const;
+  Shares share(ArrayRef<Size> sizes, size_t along, int64_t words) const;
   Value pick(ValueRange words, const Shares &shares) const;
 
-  TensorBuilder b;
+  SizedBuilder b;
+  SizeTracker &tracker;
   Value state;
   Type u32, u64;
-  ArrayRef<int64_t> shape;
+  ArrayRef<Size> shape;
   bool isWide;
 };
 } // namespace
 
 /// Gives a counter to each run of `words` neighbours along one dimension.
-Shares Generator::share(ArrayRef<int64_t> sizes, size_t along,
+Shares Generator::share(ArrayRef<Size> sizes, size_t along,
                         int64_t words) const {
-  int64_t outer = llvm::product_of(sizes.take_front(along)),
-          inner = llvm::product_of(sizes.drop_front(along + 1)),
-          runs = llvm::divideCeilSigned(sizes[along], words),
-          count = llvm::product_of(sizes);
-  auto type = RankedTensorType::get({outer, sizes[along], inner}, u64);
+  Size outer = getProduct(sizes.take_front(along)),
+       inner = getProduct(sizes.drop_front(along + 1)),
+       runs = sizes[along].ceilDiv(words), count = getProduct(sizes);
   auto iota = [&](int64_t dim) {
-    return b.reshape(b.make<IotaOp>(type, dim), count);
+    return b.reshape(b.iota({outer, sizes[along], inner}, u64, dim), count);
   };
-  Value place = iota(1), row = apply<MulOp>(iota(0), runs);
+  Value place = iota(1), row = applySize<MulOp>(iota(0), runs);
   Value run = b.make<AddOp>(
       row, apply<ShiftRightLogicalOp>(place, llvm::Log2_64(words)));
-  Value counter = apply<MulOp>(run, inner);
+  Value counter = applySize<MulOp>(run, inner);
   return {b.make<AddOp>(counter, iota(2)), apply<AndOp>(place, words - 1),
           outer * runs * inner};
 }
@@ -99,16 +102,24 @@ Value Generator::pick(ValueRange words, const Shares &shares) const {
   return b.reshape(picked, shape);
 }
 
+/// Under Threefry, neighbours share a counter along the first even dimension,
+/// or else along the longest. Nothing if a call's sizes would decide that.
+static std::optional<size_t> findSharedDimension(ArrayRef<Size> shape) {
+  for (auto [dim, size] : llvm::enumerate(shape)) {
+    if (size.mod(2) == 0 || shape.size() == 1)
+      return dim;
+    if (!size.isConstant())
+      return std::nullopt;
+  }
+  Integers sizes = getTypicals(shape);
+  return llvm::max_element(sizes) - sizes.begin();
+}
+
 /// Threefry-2x32, of 20 rounds.
-std::pair<Value, Value> Generator::runThreeFry() const {
+std::pair<Value, Value> Generator::runThreeFry(size_t along) const {
   constexpr int kRotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
-  // Neighbours share a counter along the first even dimension, or else along
-  // the longest.
-  Integers sizes = shape.empty() ? Integers{1} : Integers(shape);
-  int64_t *along = llvm::find_if(sizes, [](int64_t n) { return n % 2 == 0; });
-  if (along == sizes.end())
-    along = llvm::max_element(sizes);
-  Shares shares = share(sizes, along - sizes.begin(), isWide ? 1 : 2);
+  Shares shares =
+      share(shape.empty() ? Sizes{1} : Sizes(shape), along, isWide ? 1 : 2);
 
   Value key = getStateWord(0), first = getStateWord(1);
   auto [low, high] = split(repeat(key, shares.counter));
@@ -130,7 +141,7 @@ std::pair<Value, Value> Generator::runThreeFry() const {
     if (round % 4 == 3)
       addKey(round / 4 + 1);
   }
-  Values next{key, apply<AddOp>(first, shares.counters)};
+  Values next{key, applySize<AddOp>(first, shares.counters)};
   return {b.make<ConcatenateOp>(next, 0),
           pick(isWide ? Values{join(x[0], x[1])} : Values{x[0], x[1]}, shares)};
 }
@@ -149,7 +160,7 @@ std::pair<Value, Value> Generator::runPhilox() const {
     Value one = b.convert(wraps, u64);
     return b.make<AddOp>(repeat(upper, sum), one);
   };
-  Shares shares = share(llvm::product_of(shape), 0, isWide ? 2 : 4);
+  Shares shares = share(getProduct(shape), 0, isWide ? 2 : 4);
   Value counter = b.make<AddOp>(repeat(lower, shares.counter), shares.counter);
   std::array<Halves, 2> x = {split(counter), split(carry(counter))};
   Halves keys = split(repeat(key, counter));
@@ -164,15 +175,15 @@ std::pair<Value, Value> Generator::runPhilox() const {
   }
   Values parts = isWide ? Values{join(x[0][0], x[0][1]), join(x[1][0], x[1][1])}
                         : Values{x[0][0], x[0][1], x[1][0], x[1][1]};
-  Values next{key, apply<AddOp>(lower, shares.counters)};
+  Values next{key, applySize<AddOp>(lower, shares.counters)};
   if (isLong)
     next.push_back(carry(next[1]));
   return {b.make<ConcatenateOp>(next, 0), pick(parts, shares)};
 }
 
-static Imported importRandomBits(SourceOp &source) {
+static Imported createRandomBits(SourceOp &source, ArrayRef<Size> shape) {
   auto algorithm = source.get<hlo::GeneratorAttr>("rng_algorithm");
-  if (failed(algorithm) || failed(source.expectOperands(1, 2)))
+  if (failed(algorithm))
     return failure();
   bool isThreeFry = algorithm->getValue() == hlo::Generator::THREE_FRY;
   RankedTensorType state = getTensorType(source.operands[0]);
@@ -183,15 +194,44 @@ static Imported importRandomBits(SourceOp &source) {
   Type element = source.getResultType(1).getElementType();
   if (element.isInteger(1))
     return source.error() << "cannot give i1";
-  Generator generator(source);
+  std::optional<size_t> along = findSharedDimension(shape);
+  if (isThreeFry && !along)
+    return source.error()
+           << "is not supported with THREE_FRY and a dynamic size "
+              "that may be odd; give it a divisor of 2";
+  Generator generator(source, shape);
   auto [next, bits] =
-      isThreeFry ? generator.runThreeFry() : generator.runPhilox();
+      isThreeFry ? generator.runThreeFry(*along) : generator.runPhilox();
   TensorBuilder b = source.tensors();
   bits = b.convert(bits, source.builder.getIntegerType(
                              element.getIntOrFloatBitWidth(), false));
   return Values{next, b.bitcast(bits, element)};
 }
 
+static Imported importRandomBits(SourceOp &source) {
+  if (failed(source.expectOperands(1, 2)) ||
+      failed(checkTensorType(source.op->getLoc(), source.getResultType(1))))
+    return failure();
+  return createRandomBits(source, toSizes(source.getResultType(1).getShape()));
+}
+
+static Imported importDynamicRandomBits(SourceOp &source) {
+  if (failed(source.expectOperands(2, 2)))
+    return failure();
+  RankedTensorType type = source.getResultType(1);
+  FailureOr<Sizes> shape =
+      source.evaluate(source.operands[1], type.getRank(), "shape");
+  if (failed(shape))
+    return failure();
+  Integers typical = getTypicals(*shape);
+  if (llvm::any_of(typical, [](int64_t size) { return size < 0; }))
+    return source.error() << "has a negative size";
+  if (failed(checkTensorType(source.op->getLoc(), type.clone(typical))))
+    return failure();
+  return createRandomBits(source, *shape);
+}
+
 void accy::stablehlo::addRandomConverters(Converters &converters) {
+  converters["@stablehlo.dynamic_rng_bit_generator"] = importDynamicRandomBits;
   converters["stablehlo.rng_bit_generator"] = importRandomBits;
 }

@@ -43,7 +43,8 @@ static LogicalResult isolate(Operation *owner, Block &block) {
 }
 
 OwnedRegion Importer::importRegion(Operation *owner, unsigned number,
-                                   RegionRole role, IRMapping &values) {
+                                   RegionRole role, IRMapping &values,
+                                   ArrayRef<Sizes> arguments) {
   if (number >= owner->getNumRegions() ||
       !owner->getRegion(number).hasOneBlock()) {
     owner->emitOpError("needs a region #") << number << " of one block";
@@ -60,8 +61,21 @@ OwnedRegion Importer::importRegion(Operation *owner, unsigned number,
   state.addRegion();
   OwningOpRef<Operation *> holder = builder.create(state);
   Block *block = builder.createBlock(&holder->getRegion(0));
-  for (BlockArgument argument : region.getArguments())
-    block->addArgument(argument.getType(), argument.getLoc());
+  for (auto [number, argument] : llvm::enumerate(region.getArguments())) {
+    RankedTensorType type = getTensorType(argument);
+    Sizes shape = toSizes(type.getShape());
+    if (number < arguments.size() && arguments[number].size() == shape.size()) {
+      if (failed(sizes.tieDeclared(owner->getLoc(), arguments[number], type)))
+        return nullptr;
+      for (auto [dim, size] : llvm::enumerate(arguments[number]))
+        if (type.isDynamicDim(dim))
+          shape[dim] = size;
+    }
+    type = type.clone(getTypicals(shape));
+    if (failed(checkTensorType(owner->getLoc(), type)))
+      return nullptr;
+    sizes.set(block->addArgument(type, argument.getLoc()), shape);
+  }
   Imported results = importBody(region, block->getArguments(), values);
   if (failed(results))
     return nullptr;

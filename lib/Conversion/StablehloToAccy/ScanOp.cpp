@@ -9,6 +9,7 @@
 #include "SourceOp.h"
 
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace accy;
@@ -16,17 +17,23 @@ using namespace accy::stablehlo;
 
 namespace {
 struct Scan {
+  SizeTracker *sizes;
+  /// The outputs are the source's, and give only their elements' types.
   ValueRange inputs, inits, outputs;
-  int64_t dimension = 0, length = 0;
+  int64_t dimension = 0;
+  Size length;
+  SmallVector<Sizes> outputShapes;
   bool isReverse = false;
   OwnedRegion body;
 
-  RankedTensorType getSliceType(Value whole) const {
-    return RankedTensorType::Builder(getTensorType(whole)).dropDim(dimension);
+  Sizes getSlice(Value whole) const {
+    Sizes shape = sizes->get(whole);
+    shape.erase(shape.begin() + dimension);
+    return shape;
   }
   /// Of a slice that keeps its dimension.
-  Integers getWindow(Value whole) const {
-    Integers shape(getTensorType(whole).getShape());
+  Sizes getWindow(Value whole) const {
+    Sizes shape = sizes->get(whole);
     shape[dimension] = 1;
     return shape;
   }
@@ -34,7 +41,8 @@ struct Scan {
   SmallVector<Type> getBodyTypes(ValueRange wholes) const {
     SmallVector<Type> types;
     for (Value whole : wholes)
-      types.push_back(getSliceType(whole));
+      types.push_back(
+          RankedTensorType::Builder(getTensorType(whole)).dropDim(dimension));
     llvm::append_range(types, inits.getTypes());
     return types;
   }
@@ -45,22 +53,69 @@ static bool isSet(const SourceOp &source, StringRef flag) {
   return source.getAttribute(flag) == source.builder.getBoolAttr(true);
 }
 
+/// Whether each of the types is the declared one, but for its `?`.
+static bool fit(TypeRange types, TypeRange declared) {
+  return std::ranges::equal(
+      llvm::to_vector(types), llvm::to_vector(declared),
+      [](Type type, Type wanted) {
+        return getElementTypeOrSelf(type) == getElementTypeOrSelf(wanted) &&
+               succeeded(verifyCompatibleShape(type, wanted));
+      });
+}
+
 static LogicalResult readLength(const SourceOp &source, Scan &scan) {
-  std::optional<int64_t> length =
-      hlo::readInteger(source.getAttribute("scan_dim_size"));
-  for (Value whole : llvm::concat<Value>(scan.inputs, scan.outputs)) {
+  std::optional<Size> length;
+  if (auto given = hlo::readInteger(source.getAttribute("scan_dim_size"));
+      given && ShapedType::isStatic(*given))
+    length = *given;
+  for (auto [number, whole] : llvm::enumerate(
+           llvm::to_vector(llvm::concat<Value>(scan.inputs, scan.outputs)))) {
     RankedTensorType type = getTensorType(whole);
     if (scan.dimension < 0 || scan.dimension >= type.getRank())
       return source.error()
              << "dimension " << scan.dimension << " is not one of " << type;
+    if (type.isDynamicDim(scan.dimension))
+      continue;
+    Size own = number < scan.inputs.size()
+                   ? source.sizes.get(whole)[scan.dimension]
+                   : type.getDimSize(scan.dimension);
     if (!length)
-      length = type.getDimSize(scan.dimension);
-    if (length != type.getDimSize(scan.dimension))
-      return source.error() << "needs inputs and outputs of length " << *length;
+      length = own;
+    if (failed(source.sizes.tie(source.op->getLoc(), *length, own)))
+      return failure();
+    if (length->getTypical() != own.getTypical())
+      return source.error()
+             << "needs inputs and outputs of length " << length->str();
   }
-  if (length.value_or(-1) < 0)
+  if (!length || length->getTypical() < 0)
     return source.error() << "needs an input, an output or a 'scan_dim_size'";
   scan.length = *length;
+  return success();
+}
+
+static LogicalResult readBody(const SourceOp &source, Scan &scan) {
+  SmallVector<Sizes> arguments;
+  for (Value input : scan.inputs)
+    arguments.push_back(scan.getSlice(input));
+  for (Value init : scan.inits)
+    arguments.push_back(source.sizes.get(init));
+  scan.body = source.importRegion(0, RegionRole::Body, arguments);
+  if (!scan.body)
+    return failure();
+  SmallVector<Type> takes = scan.getBodyTypes(scan.inputs),
+                    gives = scan.getBodyTypes(scan.outputs);
+  ValueRange given = scan.body->front().back().getOperands();
+  if (!llvm::equal(scan.body->getArgumentTypes(), takes) ||
+      !fit(given.getTypes(), gives))
+    return source.error() << "needs a body from (" << takes << ") to (" << gives
+                          << ")";
+  for (Value slice : given.take_front(scan.outputs.size())) {
+    Sizes &shape = scan.outputShapes.emplace_back(source.sizes.get(slice));
+    shape.insert(shape.begin() + scan.dimension, scan.length);
+    if (failed(checkTensorType(source.op->getLoc(),
+                               getTensorType(slice).clone(getTypicals(shape)))))
+      return failure();
+  }
   return success();
 }
 
@@ -70,31 +125,22 @@ static FailureOr<Scan> readScan(const SourceOp &source) {
   size_t carries = segments && segments.size() == 2 ? segments[1] : SIZE_MAX;
   ValueRange operands = source.operands, results = source.op->getResults();
   if (carries > std::min(operands.size(), results.size()) ||
-      !llvm::equal(operands.take_back(carries).getTypes(),
-                   results.take_back(carries).getTypes()))
+      !fit(operands.take_back(carries).getTypes(),
+           results.take_back(carries).getTypes()))
     return source.error() << "must end its results with its initial values' "
                              "types";
   FailureOr<int64_t> dimension = source.getInteger("dimension");
   if (failed(dimension))
     return failure();
 
-  Scan scan;
+  Scan scan{&source.sizes};
   scan.inputs = operands.drop_back(carries);
   scan.inits = operands.take_back(carries);
   scan.outputs = results.drop_back(carries);
   scan.dimension = *dimension;
   scan.isReverse = isSet(source, "is_reverse");
-  if (failed(readLength(source, scan)))
+  if (failed(readLength(source, scan)) || failed(readBody(source, scan)))
     return failure();
-  scan.body = source.importRegion(0, RegionRole::Body);
-  if (!scan.body)
-    return failure();
-  SmallVector<Type> takes = scan.getBodyTypes(scan.inputs),
-                    gives = scan.getBodyTypes(scan.outputs);
-  if (!llvm::equal(scan.body->getArgumentTypes(), takes) ||
-      !llvm::equal(scan.body->front().back().getOperandTypes(), gives))
-    return source.error() << "needs a body from (" << takes << ") to (" << gives
-                          << ")";
   return scan;
 }
 
@@ -104,10 +150,9 @@ static bool outputsItsCarries(const Scan &scan) {
   size_t count = scan.inits.size();
   ValueRange given = scan.body->front().back().getOperands();
   return scan.inputs.size() == count &&
-         llvm::equal(scan.inputs.getTypes(), scan.outputs.getTypes()) &&
-         llvm::all_equal(llvm::map_range(
-             scan.inputs,
-             [](Value v) { return getTensorType(v).getShape(); })) &&
+         fit(scan.inputs.getTypes(), scan.outputs.getTypes()) &&
+         llvm::all_equal(llvm::map_to_vector(
+             scan.inputs, [&](Value v) { return scan.sizes->get(v); })) &&
          llvm::equal(given.take_front(count), given.take_back(count));
 }
 
@@ -158,17 +203,15 @@ static Values getStarts(TensorBuilder b, const Scan &scan, Value whole,
   return starts;
 }
 
-static Value takeSlice(TensorBuilder b, const Scan &scan, Value whole,
+static Value takeSlice(const SizedBuilder &b, const Scan &scan, Value whole,
                        Value position) {
-  Value window = b.make<DynamicSliceOp>(
-      whole, getStarts(b, scan, whole, position), scan.getWindow(whole));
-  return b.reshape(window, scan.getSliceType(whole).getShape());
+  Value window = b.dynamicSlice(whole, getStarts(b, scan, whole, position),
+                                scan.getWindow(whole));
+  return b.reshape(window, scan.getSlice(whole));
 }
 
-static Value makePosition(const SourceOp &source, int64_t position) {
-  Type type = source.builder.getI64Type();
-  return source.tensors().splat(RankedTensorType::get({}, type),
-                                IntegerAttr::get(type, position));
+static Value makePosition(const SourceOp &source, const Size &position) {
+  return source.sized().size(position, source.builder.getI64Type());
 }
 
 static Imported createScan(const SourceOp &source, const Scan &scan,
@@ -184,27 +227,29 @@ static Imported createScan(const SourceOp &source, const Scan &scan,
     return failure();
 
   // The combiner is associative, so the initial values may join last.
-  TensorBuilder b = source.tensors();
+  SizedBuilder b = source.sized();
   RankedTensorType type = getTensorType(scan.inputs.front());
   Integers others = llvm::to_vector(llvm::seq(type.getRank()));
   others.erase(others.begin() + scan.dimension);
   Values inits = llvm::map_to_vector(scan.inits, [&](Value init) {
-    return b.broadcast(init, type.getShape(), others);
+    return b.broadcast(init, source.sizes.get(scan.inputs.front()), others);
   });
   Values results = b.combine(scanned->front().getDefiningOp<ScanOp>().getBody(),
                              inits, *scanned);
   Value last = makePosition(source, scan.isReverse ? 0 : scan.length - 1);
-  for (size_t i : llvm::seq(inits.size()))
+  for (size_t i : llvm::seq(inits.size())) {
+    source.sizes.claim(results[i], scan.outputShapes[i]);
     results.push_back(takeSlice(b, scan, results[i], last));
+  }
   return results;
 }
 
 static Values makeBlankOutputs(const SourceOp &source, const Scan &scan) {
-  return llvm::map_to_vector(scan.outputs, [&](Value output) {
-    RankedTensorType type = getTensorType(output);
-    return source.tensors().splat(
-        type, source.builder.getZeroAttr(type.getElementType()));
-  });
+  Values blanks;
+  for (auto [output, shape] : llvm::zip_equal(scan.outputs, scan.outputShapes))
+    blanks.push_back(source.sized().fill(
+        shape, source.builder.getZeroAttr(getElementTypeOrSelf(output))));
+  return blanks;
 }
 
 /// Makes the body that of a loop which carries the position and the outputs
@@ -214,11 +259,13 @@ static void convertToTrip(const SourceOp &source, const Scan &scan,
   Block &block = scan.body->front();
   size_t count = scan.inputs.size();
   for (auto [i, value] : llvm::enumerate(leading))
-    block.insertArgument(count + i, value.getType(), source.op->getLoc());
+    source.sizes.set(
+        block.insertArgument(count + i, value.getType(), source.op->getLoc()),
+        source.sizes.get(value));
   Value position = block.getArgument(count);
 
   OpBuilder::InsertionGuard guard(source.builder);
-  TensorBuilder b = source.tensors();
+  SizedBuilder b = source.sized();
   source.builder.setInsertionPointToStart(&block);
   for (auto [slice, input] : llvm::zip(block.getArguments(), scan.inputs))
     slice.replaceAllUsesWith(takeSlice(b, scan, input, position));
@@ -237,21 +284,40 @@ static void convertToTrip(const SourceOp &source, const Scan &scan,
   yield.insertOperands(0, b.make<AddOp>(position, step));
 }
 
+/// A condition for a loop that carries the position first.
+static void fillCondition(const SourceOp &source, const Scan &scan,
+                          Region &condition, size_t inputs) {
+  OpBuilder::InsertionGuard guard(source.builder);
+  Block *block = source.builder.createBlock(&condition);
+  for (BlockArgument argument : scan.body->getArguments())
+    block->addArgument(argument.getType(), argument.getLoc());
+  Value goesOn = source.tensors().make<CompareOp>(
+      block->getArgument(inputs),
+      makePosition(source, scan.isReverse ? -1 : scan.length),
+      ComparisonDirection::NE);
+  YieldOp::create(source.builder, source.op->getLoc(), goesOn);
+}
+
 static Imported createLoop(const SourceOp &source, Scan scan) {
   Values carried{makePosition(source, scan.isReverse ? scan.length - 1 : 0)};
   carried.append(makeBlankOutputs(source, scan));
   convertToTrip(source, scan, carried);
   llvm::append_range(carried, scan.inits);
 
-  Values operands = isolateRegions(scan.body);
+  Values operands = isolateRegions(scan.body, source.sizes);
   NamedAttrList attributes;
   attributes.set(LoopOp::getOperandSegmentSizeAttr(),
                  source.builder.getDenseI32ArrayAttr(
                      {static_cast<int32_t>(operands.size()),
                       static_cast<int32_t>(carried.size())}));
-  attributes.set("count", source.builder.getI64IntegerAttr(scan.length));
+  auto condition = std::make_unique<Region>();
+  if (scan.length.isConstant())
+    attributes.set("count",
+                   source.builder.getI64IntegerAttr(scan.length.getConstant()));
+  else
+    fillCondition(source, scan, *condition, operands.size());
   operands.append(carried);
-  OwnedRegion regions[] = {std::make_unique<Region>(), std::move(scan.body)};
+  OwnedRegion regions[] = {std::move(condition), std::move(scan.body)};
   Imported results = source.createAs(ValueRange(carried).getTypes(),
                                      LoopOp::getOperationName(), operands,
                                      attributes, regions);

@@ -1,56 +1,86 @@
 //===- ShorthandOps.cpp - Imports the ops that stand for a few others -----===//
 
+#include "Accy/Support/AttributeNames.h"
 #include "SourceOp.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace accy;
 using namespace accy::stablehlo;
 
-/// Broadcasts an operand to the result's shape. By default its dimensions are
-/// the last ones.
-static LogicalResult widen(SourceOp &source, Value &operand) {
-  RankedTensorType type = getTensorType(operand);
-  ArrayRef<int64_t> shape = source.getResultType().getShape();
-  if (type.getShape() == shape)
-    return success();
-  int64_t added = std::ssize(shape) - type.getRank();
+/// Where the dimensions of an operand go. By default they are the last ones.
+static FailureOr<Integers> findPlaces(SourceOp &source, Value operand) {
+  int64_t rank = source.getResultType().getRank(),
+          added = rank - getTensorType(operand).getRank();
   if (added < 0)
     return source.error() << "has an operand of a higher rank than its result";
-  Integers last = llvm::to_vector(llvm::seq(added, std::ssize(shape)));
-  FailureOr<Integers> dims =
-      added > 0 ? source.getIntegers("broadcast_dimensions", last) : last;
+  Integers last = llvm::to_vector(llvm::seq(added, rank));
+  return added > 0 ? source.getIntegers("broadcast_dimensions", last) : last;
+}
+
+static LogicalResult widen(SourceOp &source, Value &operand,
+                           const Sizes &shape) {
+  if (source.sizes.get(operand) == shape)
+    return success();
+  FailureOr<Integers> dims = findPlaces(source, operand);
   if (failed(dims))
     return failure();
   Imported wide = source.createAs(
-      type.clone(shape), BroadcastInDimOp::getOperationName(), operand,
-      NamedAttribute("broadcast_dimensions",
-                     source.builder.getDenseI64ArrayAttr(*dims)));
+      getTensorType(operand).clone(getTypicals(shape)),
+      BroadcastInDimOp::getOperationName(), operand,
+      {{"broadcast_dimensions", source.builder.getDenseI64ArrayAttr(*dims)},
+       {kShapeAttrName, getSizesAttr(operand.getContext(), shape)}});
   if (failed(wide))
     return failure();
   operand = wide->front();
   return success();
 }
 
+/// Each `?` of the result is the size of an operand that has more than 1 there.
+static FailureOr<Sizes> findCommonShape(SourceOp &source) {
+  RankedTensorType type = source.getResultType();
+  Sizes shape = toSizes(type.getShape());
+  llvm::replace(shape, Size(ShapedType::kDynamic), Size(1));
+  for (Value operand : source.operands) {
+    FailureOr<Integers> dims = findPlaces(source, operand);
+    if (failed(dims))
+      return failure();
+    for (auto [size, dim] : llvm::zip(source.sizes.get(operand), *dims))
+      if (size != 1 && dim >= 0 && dim < type.getRank() &&
+          type.isDynamicDim(dim))
+        shape[dim] = size;
+  }
+  return shape;
+}
+
 static Converter afterBroadcast(Converter converter) {
   return [converter = std::move(converter)](SourceOp &source) -> Imported {
     if (source.op->getNumResults() != 1)
       return source.error() << "must have one result";
+    FailureOr<Sizes> shape = findCommonShape(source);
+    if (failed(shape))
+      return failure();
     for (Value &operand : source.operands)
-      if (failed(widen(source, operand)))
+      if (failed(widen(source, operand, *shape)))
         return failure();
     return converter(source);
   };
 }
 
 static Imported importBroadcast(SourceOp &source) {
-  FailureOr<Integers> shape = source.getIntegers("broadcast_sizes");
-  if (failed(shape) || failed(source.expectOperands(1)))
+  FailureOr<Integers> added = source.getIntegers("broadcast_sizes");
+  if (failed(added) || failed(source.expectOperands(1)))
     return failure();
   Value operand = source.operands[0];
-  llvm::append_range(*shape, getTensorType(operand).getShape());
-  if (source.getResultType().getShape() != ArrayRef(*shape))
-    return source.error() << "needs a result of shape [" << *shape << "]";
-  if (failed(widen(source, operand)))
+  Sizes shape = toSizes(*added);
+  shape.append(source.getSizes(0));
+  if (llvm::any_of(*added, [](int64_t size) { return size < 0; }) ||
+      failed(verifyCompatibleShape(source.getResultType().getShape(),
+                                   getTypicals(shape))))
+    return source.error() << "needs a result of shape [" << getTypicals(shape)
+                          << "]";
+  if (failed(widen(source, operand, shape)))
     return failure();
   return Values{operand};
 }
@@ -63,8 +93,7 @@ static Imported importConstantLike(SourceOp &source) {
   if (!isa_and_present<IntegerAttr, FloatAttr>(value) ||
       cast<TypedAttr>(value).getType() != element)
     return source.error() << "needs a 'value' of type " << element;
-  return Values{source.tensors().splat(
-      getTensorType(source.operands[0]).clone(element), value)};
+  return Values{source.sized().fill(source.getSizes(0), value)};
 }
 
 static FailureOr<int64_t> getDimension(SourceOp &source, StringRef name) {
@@ -81,20 +110,17 @@ static Imported importDimensionSize(SourceOp &source) {
   FailureOr<int64_t> dim = getDimension(source, "dimension");
   if (failed(dim))
     return failure();
-  int64_t size = getTensorType(source.operands[0]).getDimSize(*dim);
-  if (!llvm::isInt<32>(size))
+  Size size = source.getSizes(0)[*dim];
+  if (!llvm::isInt<32>(size.getBound()) && source.sizes.symbols.isBounded(size))
     return source.error() << "gives a size past the limit of i32";
-  Builder &builder = source.builder;
-  return Values{source.tensors().splat(
-      RankedTensorType::get({}, builder.getI32Type()),
-      builder.getI32IntegerAttr(static_cast<int32_t>(size)))};
+  return Values{source.sized().size(size, source.builder.getI32Type())};
 }
 
 namespace {
 /// The steps of the three batch norms, in at least f32.
 class BatchNorm {
 public:
-  explicit BatchNorm(SourceOp &source) : source(source), b(source.tensors()) {}
+  explicit BatchNorm(SourceOp &source) : source(source), b(source.sized()) {}
 
   /// Operands have the first one's type, or one element for each feature.
   /// `kinds` has an `x` or an `f` for each.
@@ -133,7 +159,7 @@ public:
 
 private:
   Value spread(Value features) const {
-    return b.broadcast(features, type.getShape(), feature);
+    return b.broadcast(features, shape, feature);
   }
   Value sum(Value x) const {
     Value zero = b.convert(b.real(0), getTensorType(x).getElementType());
@@ -141,9 +167,9 @@ private:
                            getOtherDimensions(type.getRank(), feature));
   }
   Value average(Value total) const {
-    int64_t count =
-        type.getNumElements() / std::max<int64_t>(type.getDimSize(feature), 1);
-    return b.make<DivOp>(total, b.realLike(total, static_cast<double>(count)));
+    Sizes others = shape;
+    others[feature] = 1;
+    return b.make<DivOp>(total, b.sizeLike(total, getProduct(others)));
   }
   Value getDeviation(Value variance) const {
     return b.make<SqrtOp>(
@@ -155,8 +181,9 @@ private:
   }
 
   SourceOp &source;
-  TensorBuilder b;
+  SizedBuilder b;
   RankedTensorType type;
+  Sizes shape;
   int64_t feature = 0;
   double epsilon = 0;
 };
@@ -172,12 +199,17 @@ LogicalResult BatchNorm::read(StringRef kinds, size_t results) {
   type = getTensorType(source.operands[0]);
   if (!given || !isa<FloatType>(type.getElementType()))
     return source.error() << "needs floats, and an 'epsilon'";
+  shape = source.getSizes(0);
   feature = *dim;
   epsilon = given.getValueAsDouble();
   Type wide = type.getElementType().isF64() ? source.builder.getF64Type()
                                             : source.builder.getF32Type();
   for (auto [operand, kind] : llvm::zip_equal(source.operands, kinds)) {
     Type wanted = kind == 'x' ? type : type.clone(type.getDimSize(feature));
+    if (failed(
+            source.sizes.tieAll(source.op->getLoc(), source.sizes.get(operand),
+                                kind == 'x' ? shape : Sizes{shape[feature]})))
+      return failure();
     if (operand.getType() != wanted)
       return source.error()
              << "needs " << wanted << " as operand #" << in.size();

@@ -2,6 +2,8 @@
 
 #include "SourceOp.h"
 
+#include "Accy/Support/AttributeNames.h"
+
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Support/DebugStringHelper.h"
@@ -62,6 +64,35 @@ SourceOp::getIntegers(StringRef name, std::optional<Integers> fallback) const {
   return error() << "needs a list of 64-bit integers '" << name << "'";
 }
 
+FailureOr<Sizes> SourceOp::evaluate(Value tensor, size_t count,
+                                    StringRef what) const {
+  RankedTensorType type = getTensorType(tensor);
+  if (!type.getElementType().isInteger() ||
+      std::cmp_not_equal(type.getNumElements(), count))
+    return error() << "needs " << count << " integers as its " << what;
+  KnownElements elements = sizes.evaluate(tensor);
+  if (elements.size() != count || llvm::is_contained(elements, std::nullopt))
+    return error() << "takes its dynamic " << what
+                   << " from data, or from arithmetic past the limit; a size "
+                      "must follow from the arguments' shapes";
+  Sizes known;
+  for (const std::optional<Size> &element : elements)
+    if (std::abs(known.emplace_back(*element).getTypical()) > kMaxElements)
+      return error() << "has " << element->str() << " in its " << what
+                     << ", which is past the limit of 2^40";
+  return known;
+}
+
+FailureOr<Integers> SourceOp::evaluateStatic(Value tensor, size_t count,
+                                             StringRef what) const {
+  FailureOr<Sizes> known = evaluate(tensor, count, what);
+  if (failed(known))
+    return failure();
+  if (!areConstant(*known))
+    return error() << "is not supported with dynamic " << what;
+  return getTypicals(*known);
+}
+
 FailureOr<Precision> SourceOp::getPrecision() const {
   Attribute config = getAttribute("precision_config");
   if (!config)
@@ -85,13 +116,39 @@ FailureOr<Precision> SourceOp::getPrecision() const {
   return precision;
 }
 
+static Imported createChecked(const SourceOp &source,
+                              const OperationState &state,
+                              bool hasDeclaredTypes) {
+  Operation *created = source.builder.create(state);
+  if (failed(source.sizes.complete(created, hasDeclaredTypes)) ||
+      failed(verify(created)))
+    return failure();
+  return Values(created->getResults());
+}
+
 Imported SourceOp::createAs(TypeRange types, StringRef name,
                             ValueRange newOperands,
                             ArrayRef<NamedAttribute> attributes,
                             MutableArrayRef<OwnedRegion> regions) const {
-  Operation *created = builder.create(OperationState(
-      op->getLoc(), name, newOperands, types, attributes, {}, regions));
-  if (failed(verify(created)))
-    return failure();
-  return Values(created->getResults());
+  return createChecked(*this,
+                       OperationState(op->getLoc(), name, newOperands, types,
+                                      attributes, {}, regions),
+                       /*hasDeclaredTypes=*/false);
+}
+
+Imported SourceOp::create(StringRef name, ValueRange newOperands,
+                          ArrayRef<NamedAttribute> attributes,
+                          MutableArrayRef<OwnedRegion> regions) const {
+  return createChecked(*this,
+                       OperationState(op->getLoc(), name, newOperands,
+                                      op->getResultTypes(), attributes, {},
+                                      regions),
+                       /*hasDeclaredTypes=*/true);
+}
+
+Imported SourceOp::createSized(StringRef name, ValueRange newOperands,
+                               ArrayRef<Size> shape,
+                               NamedAttrList attributes) const {
+  attributes.set(kShapeAttrName, getSizesAttr(op->getContext(), shape));
+  return create(name, newOperands, attributes);
 }

@@ -3,7 +3,7 @@
 #ifndef ACCY_LIB_CONVERSION_STABLEHLOTOACCY_SOURCEOP_H
 #define ACCY_LIB_CONVERSION_STABLEHLOTOACCY_SOURCEOP_H
 
-#include "Accy/Dialect/Accy/TensorBuilder.h"
+#include "Accy/Conversion/SizeTracker.h"
 #include "Accy/Dialect/Stablehlo/Stablehlo.h"
 
 #include "llvm/ADT/StringMap.h"
@@ -34,19 +34,29 @@ enum class RegionRole : uint8_t {
 };
 
 /// An op that nothing may have verified, with its operands already imported.
-/// All its types are supported tensors. Each method that fails has emitted an
-/// error.
+/// All its types are supported tensors, but those of its results may have `?`.
+/// Each method that fails has emitted an error.
 struct SourceOp {
   mlir::Operation *op;
   Values operands;
   mlir::OpBuilder &builder;
+  SizeTracker &sizes;
   AttributeBridge &bridge;
   bool isInCombiner;
+  llvm::function_ref<OwnedRegion(unsigned, RegionRole, llvm::ArrayRef<Sizes>)>
+      regionImporter;
+
   /// Imports the region of that number, as yet unverified. Null on failure.
-  llvm::function_ref<OwnedRegion(unsigned, RegionRole)> importRegion;
+  /// `arguments` has the sizes for those that its block takes with a `?`.
+  OwnedRegion importRegion(unsigned number, RegionRole role,
+                           llvm::ArrayRef<Sizes> arguments = {}) const {
+    return regionImporter(number, role, arguments);
+  }
 
   mlir::InFlightDiagnostic error() const { return op->emitOpError(); }
   TensorBuilder tensors() const { return {builder, op->getLoc()}; }
+  SizedBuilder sized() const { return {builder, op->getLoc(), sizes}; }
+  Sizes getSizes(size_t operand) const { return sizes.get(operands[operand]); }
   mlir::RankedTensorType getResultType(unsigned number = 0) const {
     return getTensorType(op->getResult(number));
   }
@@ -62,6 +72,13 @@ struct SourceOp {
   mlir::FailureOr<Integers>
   getIntegers(llvm::StringRef name,
               std::optional<Integers> fallback = std::nullopt) const;
+
+  /// Evaluates a tensor of `count` sizes, which are the op's `what`.
+  mlir::FailureOr<Sizes> evaluate(mlir::Value tensor, size_t count,
+                                  llvm::StringRef what) const;
+  /// The same for amounts that no call may change.
+  mlir::FailureOr<Integers> evaluateStatic(mlir::Value tensor, size_t count,
+                                           llvm::StringRef what) const;
 
   /// Reads one of the attributes that Stablehlo.h declares.
   template <typename Attr>
@@ -96,7 +113,7 @@ struct SourceOp {
   /// The `precision` of an op of Accy, from a `precision_config`.
   mlir::FailureOr<Precision> getPrecision() const;
 
-  /// Makes and verifies an Accy op.
+  /// Makes and verifies an Accy op. A size in `types` may be a typical one.
   Imported createAs(mlir::TypeRange types, llvm::StringRef name,
                     mlir::ValueRange newOperands,
                     llvm::ArrayRef<mlir::NamedAttribute> attributes = {},
@@ -104,10 +121,11 @@ struct SourceOp {
   /// The same, with this op's result types.
   Imported create(llvm::StringRef name, mlir::ValueRange newOperands,
                   llvm::ArrayRef<mlir::NamedAttribute> attributes = {},
-                  llvm::MutableArrayRef<OwnedRegion> regions = {}) const {
-    return createAs(op->getResultTypes(), name, newOperands, attributes,
-                    regions);
-  }
+                  llvm::MutableArrayRef<OwnedRegion> regions = {}) const;
+  /// The same for an op that must name the sizes of its result.
+  Imported createSized(llvm::StringRef name, mlir::ValueRange newOperands,
+                       llvm::ArrayRef<Size> shape,
+                       mlir::NamedAttrList attributes = {}) const;
 };
 
 /// Imports the combiner of an op whose operands are its inputs, `extra` others,
@@ -130,6 +148,7 @@ void addChloConverters(Converters &converters);
 void addCombiningConverters(Converters &converters);
 void addControlConverters(Converters &converters);
 void addDotConverters(Converters &converters);
+void addDynamicConverters(Converters &converters);
 void addOrderConverters(Converters &converters);
 void addRaggedDotConverters(Converters &converters);
 void addRandomConverters(Converters &converters);

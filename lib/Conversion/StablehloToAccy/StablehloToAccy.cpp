@@ -55,8 +55,21 @@ void accy::noteNames(ModuleOp module, func::FuncOp entry) {
   });
 }
 
+void accy::eraseUnused(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (!isa_and_present<AccyDialect>(op.getDialect()))
+      continue;
+    if (op.use_empty() && op.getNumResults() > 0)
+      op.erase();
+    else if (isa<LoopOp, CaseOp>(op))
+      for (Region &region : op.getRegions())
+        llvm::for_each(region, eraseUnused);
+  }
+}
+
 LogicalResult accy::importProgram(ModuleOp module, StringRef entry,
-                                  std::vector<Expectation> *expectations) {
+                                  std::vector<Expectation> *expectations,
+                                  StringRef bounds) {
   module.getContext()->loadDialect<AccyDialect>();
   FailureOr<func::FuncOp> source = findEntry(module, entry);
   if (failed(source))
@@ -64,8 +77,15 @@ LogicalResult accy::importProgram(ModuleOp module, StringRef entry,
   noteNames(module, *source);
   if (failed(stablehlo::widenNibbles(module, *source)))
     return failure();
+  size_t earlier = expectations ? expectations->size() : 0;
   OwningOpRef<func::FuncOp> function =
-      stablehlo::Importer(module, expectations).import(*source);
+      Symbols::settle(*source, bounds, [&](Symbols &symbols) {
+        if (expectations)
+          expectations->erase(expectations->begin() + earlier,
+                              expectations->end());
+        return stablehlo::Importer(module, symbols, expectations)
+            .import(*source);
+      });
   if (!function)
     return failure();
   module.getBody()->clear();
@@ -82,7 +102,7 @@ struct ConvertStablehloToAccyPass
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(importProgram(getOperation(), entry)))
+    if (failed(importProgram(getOperation(), entry, nullptr, bound)))
       signalPassFailure();
   }
 };

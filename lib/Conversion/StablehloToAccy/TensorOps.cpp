@@ -36,10 +36,10 @@ template <typename Op>
 static Imported broadcastScalars(SourceOp &source) {
   if (failed(source.expectOperands(3)))
     return failure();
-  ArrayRef<int64_t> shape = getTensorType(source.operands[1]).getShape();
+  Sizes shape = source.getSizes(1);
   for (Value &operand : source.operands)
     if (getTensorType(operand).getRank() == 0)
-      operand = source.tensors().broadcast(operand, shape);
+      operand = source.sized().broadcast(operand, shape);
   return source.create(Op::getOperationName(), source.operands);
 }
 
@@ -109,17 +109,56 @@ static Imported importConstant(SourceOp &source) {
   return importValue(source, source.getResultType());
 }
 
-static Imported importGather(SourceOp &source) {
-  auto attributes = source.getFields<hlo::GatherAttr>("dimension_numbers");
-  FailureOr<Integers> sizes = source.getIntegers("slice_sizes");
-  if (failed(attributes) || failed(sizes))
+static Imported createGather(SourceOp &source, ArrayRef<Size> window) {
+  auto dims = source.get<hlo::GatherAttr>("dimension_numbers");
+  if (failed(dims))
     return failure();
-  attributes->set("slice_sizes", source.builder.getDenseI64ArrayAttr(*sizes));
-  return source.create(GatherOp::getOperationName(), source.operands,
-                       *attributes);
+  NamedAttrList attributes = dims->getFields(source.builder);
+  attributes.set("slice_sizes",
+                 source.builder.getDenseI64ArrayAttr(getTypicals(window)));
+  ValueRange operands = ArrayRef(source.operands).take_front(2);
+  RankedTensorType type = source.getResultType();
+  if (source.sizes.symbols.empty() && type.hasStaticShape())
+    return source.create(GatherOp::getOperationName(), operands, attributes);
+
+  // The verifier finds any fault in the dimensions.
+  Sizes shape(type.getRank(), 1), indices = source.getSizes(1);
+  for (auto [from, to] : llvm::zip(
+           getOtherDimensions(std::ssize(indices), dims->getIndexVectorDim()),
+           getOtherDimensions(type.getRank(), dims->getOffsetDims())))
+    shape[to] = indices[from];
+  for (auto [from, to] : llvm::zip(
+           getOtherDimensions(std::ssize(window), dims->getCollapsedSliceDims(),
+                              dims->getOperandBatchingDims()),
+           dims->getOffsetDims()))
+    if (to >= 0 && to < type.getRank())
+      shape[to] = window[from];
+  return source.createSized(GatherOp::getOperationName(), operands, shape,
+                            attributes);
 }
 
-static Imported forwardOperands(SourceOp &source) { return source.operands; }
+static Imported importGather(SourceOp &source) {
+  FailureOr<Integers> window = source.getIntegers("slice_sizes");
+  if (failed(window) || failed(source.expectOperands(2)))
+    return failure();
+  return createGather(source, toSizes(*window));
+}
+
+static Imported importDynamicGather(SourceOp &source) {
+  if (failed(source.expectOperands(3)))
+    return failure();
+  FailureOr<Sizes> window = source.evaluate(
+      source.operands[2], source.getSizes(0).size(), "slice sizes");
+  return failed(window) ? Imported() : createGather(source, *window);
+}
+
+/// With dynamic shapes, JAX gives a custom call those of its results too.
+static Imported forwardOperands(SourceOp &source) {
+  if (source.getAttribute("indices_of_shape_operands"))
+    return Values(
+        ArrayRef(source.operands).take_front(source.op->getNumResults()));
+  return source.operands;
+}
 
 /// Splats go around it, since the import of some ops needs to see them. In a
 /// combiner there is nothing to order.
@@ -189,6 +228,7 @@ void accy::stablehlo::addTensorConverters(Converters &converters) {
   add("broadcast_in_dim", direct<BroadcastInDimOp>({"broadcast_dimensions"}));
   add("concatenate", direct<ConcatenateOp>({}, "dimension"));
   add("constant", importConstant);
+  add("dynamic_gather", importDynamicGather);
   add("dynamic_slice", direct<DynamicSliceOp>({"slice_sizes"}));
   add("dynamic_update_slice", direct<DynamicUpdateSliceOp>());
   add("gather", importGather);

@@ -2,6 +2,10 @@
 
 #include "SourceOp.h"
 
+#include "mlir/IR/Verifier.h"
+
+#include <map>
+
 using namespace mlir;
 using namespace accy;
 using namespace accy::stablehlo;
@@ -22,42 +26,60 @@ public:
                      << list->size();
       return false;
     }
-    set(renamed.empty() ? name : renamed, *list, 1);
+    lists[renamed.empty() ? name : renamed] = toSizes(*list);
     return true;
   }
 
-  bool readPadding() {
-    FailureOr<Integers> edges =
-        source.getIntegers("padding", Integers(2 * rank, 0));
+  /// From the tensor, if there is one, and else from the attribute.
+  bool readPadding(Value tensor = nullptr) {
+    FailureOr<Sizes> edges;
+    if (tensor)
+      edges = source.evaluate(tensor, 2 * rank, "padding");
+    else if (auto list = source.getIntegers("padding", Integers(2 * rank, 0));
+             succeeded(list))
+      edges = toSizes(*list);
     if (failed(edges))
       return false;
     if (edges->size() != 2 * rank) {
       source.error() << "needs " << rank << " pairs in 'padding'";
       return false;
     }
-    std::array<Integers, 2> sides;
+    lists["padding_low"] = lists["padding_high"] = Sizes(rank);
     for (auto [i, edge] : llvm::enumerate(*edges))
-      sides[i % 2].push_back(edge);
-    set("padding_low", sides[0], 0);
-    set("padding_high", sides[1], 0);
+      lists[i % 2 == 0 ? "padding_low" : "padding_high"][i / 2] = edge;
     return true;
   }
 
-  /// An entry of a list that has been read.
-  int64_t get(StringRef name, size_t dim, int64_t usual) const {
-    auto list = cast<DenseI64ArrayAttr>(attributes.get(name));
-    return list.empty() ? usual : list[dim];
+  const Size &get(StringRef name, size_t dim) const {
+    return lists.at(name)[dim];
   }
 
-  NamedAttrList attributes;
+  /// An op's padding is static, so a pad does the rest, with the holes that
+  /// `dilations` names. `dims` has the tensors' dimension for each of the
+  /// window.
+  LogicalResult padAhead(MutableArrayRef<Value> tensors, ValueRange fillers,
+                         ArrayRef<int64_t> dims, StringRef dilations);
+
+  NamedAttrList getAttributes() const {
+    NamedAttrList attributes;
+    for (const auto &[name, sizes] : lists) {
+      Integers list = getTypicals(sizes);
+      if (llvm::count(list, name.starts_with("padding") ? 0 : 1) ==
+          std::ssize(list))
+        list.clear();
+      attributes.set(name, source.builder.getDenseI64ArrayAttr(list));
+    }
+    return attributes;
+  }
+
+  bool hasStaticPadding() const {
+    return areConstant(lists.at("padding_low")) &&
+           areConstant(lists.at("padding_high"));
+  }
+
+  std::map<StringRef, Sizes> lists;
 
 private:
-  void set(StringRef name, ArrayRef<int64_t> list, int64_t usual) {
-    if (llvm::all_of(list, [&](int64_t entry) { return entry == usual; }))
-      list = {};
-    attributes.set(name, source.builder.getDenseI64ArrayAttr(list));
-  }
-
   const SourceOp &source;
   size_t rank;
 };
@@ -67,6 +89,41 @@ struct CumulativeWindow {
   bool reverse = false;
 };
 } // namespace
+
+LogicalResult Window::padAhead(MutableArrayRef<Value> tensors,
+                               ValueRange fillers, ArrayRef<int64_t> dims,
+                               StringRef dilations) {
+  Location loc = source.op->getLoc();
+  Sizes own = source.sizes.get(tensors[0]), shape = own, low(own.size());
+  Integers interior(own.size());
+  for (auto [dim, before, after, dilation] :
+       llvm::zip_equal(dims, lists["padding_low"], lists["padding_high"],
+                       lists[dilations])) {
+    if (before.isConstant() && after.isConstant())
+      continue;
+    if (dim < 0 || dim >= std::ssize(own) || dilation.getConstant() < 1 ||
+        dilation.getConstant() > kMaxElements)
+      return source.error() << "has a window that does not suit its operand";
+    interior[dim] = std::exchange(dilation, 1).getConstant() - 1;
+    low[dim] = std::exchange(before, 0);
+    shape[dim] = low[dim] + own[dim] + (own[dim] - 1).max(0) * interior[dim] +
+                 std::exchange(after, 0);
+    if (failed(source.sizes.require(
+            loc, shape[dim], "padding leaves the size " + shape[dim].str())))
+      return failure();
+    if (shape[dim].getTypical() < 0)
+      return source.error() << "has a padding that leaves a negative size";
+  }
+  for (auto [tensor, filler] : llvm::zip_equal(tensors, fillers)) {
+    if (source.sizes.get(tensor).size() != own.size())
+      return source.error() << "needs inputs of one shape";
+    tensor = source.sized().pad(tensor, filler, low, shape, interior);
+    if (failed(checkTensorType(loc, tensor.getType())) ||
+        failed(verify(tensor.getDefiningOp())))
+      return failure();
+  }
+  return success();
+}
 
 static LogicalResult reverseKernel(SourceOp &source, ConvolutionOp op) {
   Attribute reversal = source.getAttribute("window_reversal");
@@ -88,18 +145,29 @@ static LogicalResult reverseKernel(SourceOp &source, ConvolutionOp op) {
   return success();
 }
 
+template <bool TakesPadding>
 static Imported importConvolution(SourceOp &source) {
   auto dims = source.get<hlo::ConvAttr>("dimension_numbers");
-  if (failed(dims) || failed(source.expectOperands(2)))
+  if (failed(dims) || failed(source.expectOperands(2 + TakesPadding)))
     return failure();
   Window window(source, dims->getInputSpatialDimensions().size());
   FailureOr<Precision> precision = source.getPrecision();
   if (failed(precision) || !window.read("window_strides") ||
       !window.read("lhs_dilation", "lhs_dilations") ||
-      !window.read("rhs_dilation", "rhs_dilations") || !window.readPadding())
+      !window.read("rhs_dilation", "rhs_dilations") ||
+      !window.readPadding(TakesPadding ? source.operands.pop_back_val()
+                                       : nullptr))
     return failure();
-  NamedAttrList &attributes = window.attributes;
   Builder &builder = source.builder;
+  if (!window.hasStaticPadding()) {
+    Value &input = source.operands[0];
+    Value zero = source.sized().fill(
+        {}, builder.getZeroAttr(getTensorType(input).getElementType()));
+    if (failed(window.padAhead(input, zero, dims->getInputSpatialDimensions(),
+                               "lhs_dilations")))
+      return failure();
+  }
+  NamedAttrList attributes = window.getAttributes();
   attributes.set("precision", builder.getAttr<PrecisionAttr>(*precision));
   for (StringRef name : {"feature_group_count", "batch_group_count"}) {
     FailureOr<int64_t> count = source.getInteger(name);
@@ -133,25 +201,26 @@ static Imported importConvolution(SourceOp &source) {
 
 /// Matches a window that spans one dimension, and is padded to end (or, in
 /// reverse, to start) at each element.
-static std::optional<CumulativeWindow>
-matchCumulative(const Window &window, ArrayRef<int64_t> shape) {
+static std::optional<CumulativeWindow> matchCumulative(const Window &window,
+                                                       ArrayRef<Size> shape) {
   std::optional<CumulativeWindow> match;
   for (auto [dim, size] : llvm::enumerate(shape)) {
     for (StringRef name :
          {"window_strides", "base_dilations", "window_dilations"})
-      if (window.get(name, dim, 1) != 1)
+      if (window.get(name, dim) != 1)
         return std::nullopt;
-    int64_t width = window.get("window_dimensions", dim, 1),
-            low = window.get("padding_low", dim, 0),
-            high = window.get("padding_high", dim, 0);
+    const Size &width = window.get("window_dimensions", dim),
+               &low = window.get("padding_low", dim),
+               &high = window.get("padding_high", dim);
     if (width == 1 && low == 0 && high == 0)
       continue;
-    if (match || width < std::max<int64_t>(size, 1) ||
-        std::min(low, high) != 0 || std::max(low, high) != width - 1)
+    if (match || width.getBound() < 1 || !size.isAtMost(width) ||
+        (low != 0 && high != 0) || low + high != width - 1)
       return std::nullopt;
     match = {static_cast<int64_t>(dim), high != 0};
   }
-  if (const int64_t *unit = llvm::find(shape, 1); !match && unit != shape.end())
+  if (const Size *unit = llvm::find(shape, Size(1));
+      !match && unit != shape.end())
     return CumulativeWindow{unit - shape.begin()};
   return match;
 }
@@ -202,21 +271,97 @@ static Imported createScan(SourceOp &source, CumulativeWindow window,
   return results;
 }
 
+/// A window of a dynamic size that has one place is a reduction.
+static Imported createReduction(SourceOp &source, const Window &window,
+                                OwnedRegion combiner) {
+  Sizes shape = source.getSizes(0), kept;
+  Integers dims;
+  for (auto [dim, size] : llvm::enumerate(shape)) {
+    const Size &width = window.get("window_dimensions", dim);
+    if (window.get("padding_low", dim) != 0 ||
+        window.get("padding_high", dim) != 0 ||
+        window.get("base_dilations", dim) != 1 ||
+        (width == 1
+             ? window.get("window_strides", dim) != 1
+             : width != size || window.get("window_dilations", dim) != 1))
+      return source.error()
+             << "is supported with a window of a dynamic size "
+                "only if that is cumulative, or spans its dimension";
+    if (width == 1) {
+      kept.push_back(size);
+    } else {
+      dims.push_back(dim);
+      size = 1;
+    }
+  }
+  auto types = llvm::map_to_vector(source.op->getResults(), [&](Value result) {
+    return Type(getTensorType(result).clone(getTypicals(kept)));
+  });
+  Imported results = source.createAs(
+      types, ReduceOp::getOperationName(), source.operands,
+      NamedAttribute("dimensions", source.builder.getDenseI64ArrayAttr(dims)),
+      combiner);
+  if (succeeded(results))
+    for (Value &result : *results)
+      result = source.sized().reshape(result, shape);
+  return results;
+}
+
+static Imported createReduceWindow(SourceOp &source, Window &window,
+                                   OwnedRegion combiner) {
+  Sizes shape = source.getSizes(0);
+  if (std::optional<CumulativeWindow> match = matchCumulative(window, shape);
+      match && !accumulates(*combiner, source.operands.back()))
+    return createScan(source, *match, std::move(combiner));
+  if (!areConstant(window.lists["window_dimensions"]))
+    return createReduction(source, window, std::move(combiner));
+  size_t count = source.op->getNumResults();
+  if (!window.hasStaticPadding() &&
+      failed(window.padAhead(MutableArrayRef(source.operands).take_front(count),
+                             ArrayRef(source.operands).take_back(count),
+                             to_vector(llvm::seq<int64_t>(shape.size())),
+                             "base_dilations")))
+    return failure();
+  return source.create(ReduceWindowOp::getOperationName(), source.operands,
+                       window.getAttributes(), combiner);
+}
+
 static Imported importReduceWindow(SourceOp &source) {
   OwnedRegion combiner = importCombiner(source, 0);
   if (!combiner)
     return failure();
-  ArrayRef<int64_t> shape = getTensorType(source.operands[0]).getShape();
-  Window window(source, shape.size());
+  Window window(source, source.getSizes(0).size());
   if (!window.read("window_dimensions") || !window.read("window_strides") ||
       !window.read("base_dilations") || !window.read("window_dilations") ||
       !window.readPadding())
     return failure();
-  if (std::optional<CumulativeWindow> match = matchCumulative(window, shape);
-      match && !accumulates(*combiner, source.operands.back()))
-    return createScan(source, *match, std::move(combiner));
-  return source.create(ReduceWindowOp::getOperationName(), source.operands,
-                       window.attributes, combiner);
+  return createReduceWindow(source, window, std::move(combiner));
+}
+
+/// Its last operands are the window's five lists.
+static Imported importDynamicReduceWindow(SourceOp &source) {
+  size_t count = source.op->getNumResults();
+  if (failed(source.expectOperands(2 * count + 5, std::max<size_t>(count, 1))))
+    return failure();
+  size_t rank = source.getSizes(0).size();
+  Window window(source, rank);
+  if (!window.readPadding(source.operands.pop_back_val()))
+    return failure();
+  for (StringRef name :
+       {"window_dilations", "base_dilations", "window_strides"}) {
+    FailureOr<Integers> list =
+        source.evaluateStatic(source.operands.pop_back_val(), rank, name);
+    if (failed(list))
+      return failure();
+    window.lists[name] = toSizes(*list);
+  }
+  FailureOr<Sizes> widths =
+      source.evaluate(source.operands.pop_back_val(), rank, "window");
+  OwnedRegion combiner = failed(widths) ? nullptr : importCombiner(source, 0);
+  if (!combiner)
+    return failure();
+  window.lists["window_dimensions"] = *widths;
+  return createReduceWindow(source, window, std::move(combiner));
 }
 
 static Imported importSelectAndScatter(SourceOp &source) {
@@ -235,11 +380,13 @@ static Imported importSelectAndScatter(SourceOp &source) {
     operand = source.tensors().convert(operand,
                                        source.getResultType().getElementType());
   return source.create(SelectAndScatterOp::getOperationName(), source.operands,
-                       window.attributes, regions);
+                       window.getAttributes(), regions);
 }
 
 void accy::stablehlo::addWindowConverters(Converters &converters) {
-  converters["stablehlo.convolution"] = importConvolution;
+  converters["stablehlo.convolution"] = importConvolution<false>;
+  converters["stablehlo.dynamic_conv"] = importConvolution<true>;
+  converters["@stablehlo.dynamic_reduce_window"] = importDynamicReduceWindow;
   converters["stablehlo.reduce_window"] = importReduceWindow;
   converters["stablehlo.select_and_scatter"] = importSelectAndScatter;
 }

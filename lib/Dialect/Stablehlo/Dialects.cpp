@@ -18,9 +18,7 @@ std::string hlo::describeRefusal(StringRef opName) {
           .Cases(
               {"complex", "broadcast_complex", "conj", "real", "imag", "fft"},
               ": Accy has no complex numbers")
-          .Cases({"real_dynamic_slice", "set_dimension_size"},
-                 ": Accy has no dynamic shapes")
-          .StartsWith("dynamic_", ": Accy has no dynamic shapes")
+          .Case("set_dimension_size", ": a dynamic size cannot depend on data")
           .StartsWith("uniform_", ": Accy has no quantized types")
           .StartsWith("all_", ": Accy compiles for one GPU")
           .StartsWith("collective_", ": Accy compiles for one GPU")

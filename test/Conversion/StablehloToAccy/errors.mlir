@@ -17,8 +17,8 @@ func.func @main(%x: tensor<4xf32>) {
 // -----
 
 func.func @main(%x: tensor<4xf32>) {
-  // expected-error @below {{has a dynamic shape}}
-  %0 = "stablehlo.abs"(%x) : (tensor<4xf32>) -> tensor<?xf32>
+  // expected-error @below {{gives no valid size to its dynamic dimension 0}}
+  %0 = "stablehlo.reshape"(%x) : (tensor<4xf32>) -> tensor<?xf32>
   return
 }
 

@@ -191,10 +191,49 @@ def Stablehlo_SliceOp : Stablehlo_Op<"slice", Hlo_Unary,
 }
 
 //===----------------------------------------------------------------------===//
-// Products and norms
+// Ops that take sizes as operands
 //===----------------------------------------------------------------------===//
 
 defvar Stablehlo_Optional = OptionalAttr<Hlo_Integers>;
+
+class Stablehlo_SizedOp<string mnemonic> : Stablehlo_Op<mnemonic, Hlo_Variadic> {
+  let assemblyFormat = "operands" # functionType;
+}
+
+def Stablehlo_DynamicPadOp : Stablehlo_SizedOp<"dynamic_pad">;
+def Stablehlo_DynamicReshapeOp : Stablehlo_SizedOp<"dynamic_reshape">;
+def Stablehlo_RealDynamicSliceOp : Stablehlo_SizedOp<"real_dynamic_slice">;
+
+def Stablehlo_DynamicBroadcastInDimOp
+    : Stablehlo_Op<"dynamic_broadcast_in_dim", Hlo_Binary,
+    (ins Hlo_Integers:$broadcast_dimensions,
+         Stablehlo_Optional:$known_expanding_dimensions,
+         Stablehlo_Optional:$known_nonexpanding_dimensions)> {
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` `dims` `=` custom<Integers>($broadcast_dimensions)
+  }] # functionType;
+}
+
+def Stablehlo_DynamicConvOp : Stablehlo_Op<"dynamic_conv", Hlo_Variadic,
+    (ins Stablehlo_ConvAttr:$dimension_numbers, Stablehlo_Optional:$window_strides,
+         Stablehlo_Optional:$lhs_dilation, Stablehlo_Optional:$rhs_dilation,
+         OptionalAttr<Hlo_Booleans>:$window_reversal,
+         Hlo_Integer:$feature_group_count, Hlo_Integer:$batch_group_count,
+         Stablehlo_Precisions:$precision_config)>;
+
+def Stablehlo_DynamicGatherOp : Stablehlo_Op<"dynamic_gather", Hlo_Variadic,
+    (ins Stablehlo_GatherAttr:$dimension_numbers,
+         OptionalAttr<AnyAttr>:$indices_are_sorted)>;
+
+def Stablehlo_DynamicIotaOp
+    : Stablehlo_Op<"dynamic_iota", Hlo_Unary, (ins Hlo_Integer:$iota_dimension)> {
+  let assemblyFormat =
+      "$operand `,` `dim` `=` custom<Integer>($iota_dimension)" # functionType;
+}
+
+//===----------------------------------------------------------------------===//
+// Products and norms
+//===----------------------------------------------------------------------===//
 
 def Stablehlo_ConvolutionOp : Stablehlo_Op<"convolution", Hlo_Binary,
     (ins Stablehlo_ConvAttr:$dimension_numbers, Stablehlo_Optional:$window_strides,
