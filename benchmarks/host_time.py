@@ -5,6 +5,7 @@
 
 import argparse
 import ctypes
+import operator
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -147,8 +148,8 @@ def dynamic_rows(many: int) -> Iterator[Row]:
         partial(static, inputs[0], *weights),
     )
     yield f"{name}, one size", peer_name, partial(dynamic, inputs[0], *weights), peer, None
-    calls = cycle([partial(dynamic, x, *weights) for x in inputs])
-    yield f"{name}, a new size each call", peer_name, lambda: next(calls)(), peer, None
+    calls = map(operator.call, cycle([partial(dynamic, x, *weights) for x in inputs]))
+    yield f"{name}, a new size each call", peer_name, partial(next, calls), peer, None
     ours, theirs = (
         partial(_call.Call(exe, [inputs[0], *weights], "auto", None, None).run, 0)
         for exe in (dynamic, static)

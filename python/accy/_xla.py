@@ -4,13 +4,16 @@ import hashlib
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters import mlir
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
 
 from accy import _devices, _native
 from accy._errors import CompileError
@@ -18,6 +21,9 @@ from accy._executable import Executable
 from accy._nibbles import holds_nibbles
 
 _CALL = "accy_run"
+# A platform that JAX does not know gets its generic rules. Those for a GPU call NVIDIA's libraries,
+# and those for a CPU draw random numbers in a loop.
+_PLATFORMS = ("accy",)
 # The call's attributes for these files. Any other has its file's name.
 _ATTRIBUTES = {"plan.json": "plan", "kernels.ptx": "ptx", "constants.bin": "constants"}
 jax.ffi.register_ffi_target(_CALL, _native.XLA_HOST_HANDLER, platform="cpu")
@@ -76,42 +82,68 @@ def describe(leaf: Any) -> Any:
     return jax.ShapeDtypeStruct(traced.shape, traced.dtype, weak_type=traced.weak_type)
 
 
-def _mark_arguments(module: Any, donated: Sequence[bool], names: Sequence[str]) -> None:
+def _mark_arguments(
+    module: Any, traced: Any, donated: Sequence[bool], names: Sequence[str]
+) -> None:
     """JAX marks donations only for platforms that it knows. These are the pairs that it chooses."""
     main: Any = ir.SymbolTable(module.operation)["main"]
+
+    def list_kinds(types: Any, avals: Any) -> list[str]:
+        # MLIR's types do not tell one dynamic size from another.
+        return [f"{kind} {each.shape}" for kind, each in zip(types, avals, strict=True)]
+
     spare: defaultdict[str, deque[int]] = defaultdict(deque)
-    for index, (kind, is_donated) in enumerate(zip(main.type.inputs, donated, strict=True)):
-        if is_donated:
-            spare[str(kind)].append(index)
+    for index, kind in enumerate(list_kinds(main.type.inputs, traced.jaxpr.in_avals)):
+        if donated[index]:
+            spare[kind].append(index)
     with module.context:
         marks: list[dict[str, Any]] = [{"accy.name": ir.StringAttr.get(name)} for name in names]
-        for index, kind in enumerate(main.type.results):
-            if spare[str(kind)]:
+        for index, kind in enumerate(list_kinds(main.type.results, traced.jaxpr.out_avals)):
+            if spare[kind]:
                 number = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), index)
-                marks[spare[str(kind)].popleft()]["tf.aliasing_output"] = number
+                marks[spare[kind].popleft()]["tf.aliasing_output"] = number
         main.attributes["arg_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, marks)))
 
 
-def _keep_ragged_dots() -> dict[str, Any]:
-    """The arguments of `lower` for that. JAX's generic rule multiplies by every group."""
+def _keep_ragged_dots() -> Any:
+    """The rules of lowering for that, if any. JAX's generic rule multiplies by every group."""
     try:
-        from jax._src.interpreters.mlir import LoweringParameters
         from jax._src.lax.lax import _ragged_dot_general_lower, ragged_dot_general_p
     except ImportError:
-        return {}
-    rules = ((ragged_dot_general_p, _ragged_dot_general_lower),)
-    return {"_private_parameters": LoweringParameters(override_lowering_rules=rules)}
+        return None
+    return ((ragged_dot_general_p, _ragged_dot_general_lower),)
 
 
-def lower(traced: Any, donated: Sequence[bool], names: Sequence[str]) -> str:
+def _lower_static(traced: Any) -> Any:
+    options = {}
+    with suppress(ImportError):
+        from jax._src.interpreters.mlir import LoweringParameters
+
+        rules = _keep_ragged_dots()
+        options = {"_private_parameters": LoweringParameters(override_lowering_rules=rules)}
+    return traced.lower(lowering_platforms=_PLATFORMS, **options).compiler_ir()
+
+
+def _lower_symbolic(jitted: Any, types: Sequence[Any]) -> Any:
+    """Only an export computes the symbols from the arguments' shapes."""
+    export = jax.export.export(
+        jitted, platforms=_PLATFORMS, _override_lowering_rules=_keep_ragged_dots()
+    )
+    stored = export(*types).mlir_module_serialized
+    return stablehlo.deserialize_portable_artifact(mlir.make_ir_context(), stored)
+
+
+def lower(
+    jitted: Any, types: Sequence[Any], traced: Any, donated: Sequence[bool], names: Sequence[str]
+) -> str:
+    """`traced` is the trace of `jitted` at `types`."""
+    is_static = all(isinstance(size, int) for each in types for size in each.shape)
     try:
-        # A platform that JAX does not know gets its generic rules. Those for a GPU call NVIDIA's
-        # libraries, and those for a CPU draw random numbers in a loop.
-        module = traced.lower(lowering_platforms=("accy",), **_keep_ragged_dots()).compiler_ir()
+        module = _lower_static(traced) if is_static else _lower_symbolic(jitted, types)
     except (NotImplementedError, ValueError) as error:
         raise CompileError(f"error: JAX cannot lower this function for Accy: {error}") from error
     if names:
-        _mark_arguments(module, donated, names)
+        _mark_arguments(module, traced, donated, names)
     return str(module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True))
 
 
@@ -156,20 +188,29 @@ def call(exe: Executable, leaves: Sequence[Any], results: Any, device: str) -> A
     key = _Key(hashlib.sha256(b"\0".join(files.values())).hexdigest())
     key.exe = exe
     weakref.finalize(key, _native.forget_for_xla, key[:]).atexit = False
-    traced, structure = jax.tree.flatten(results)
-    types = [
-        jax.ShapeDtypeStruct(*tensor.stored, weak_type=each.weak_type)
-        for tensor, each in zip(exe._results, traced, strict=True)
-    ]
+    arguments = list(map(_to_stored, leaves))
+    sizes = exe._solve(
+        [
+            np.shape(leaf if holds_nibbles(leaf) else argument)
+            for leaf, argument in zip(leaves, arguments, strict=True)
+        ]
+    )
+    declared, structure = jax.tree.flatten(results)
+    traced, types = [], []
+    for slot, each in enumerate(declared, len(leaves)):
+        # A random key has a further dimension in the program.
+        shape = exe._get_type(slot, sizes).shape[: each.ndim]
+        traced.append(jax.ShapeDtypeStruct(shape, each.dtype))
+        types.append(jax.ShapeDtypeStruct(*exe._get_stored(slot, sizes), weak_type=each.weak_type))
     # XLA's memory is of use to the kernels only where it is a GPU's.
-    arena = exe._arena_bytes if has_gpus() else 0
+    arena = (sizes.arena_bytes if sizes else exe._arena_bytes) if has_gpus() else 0
     # XLA copies such an argument first, unless it is donated.
     aliases = {argument: result for result, argument in enumerate(exe._aliases)}
     aliases.pop(None, None)
     run = jax.ffi.ffi_call(
         _CALL, [*types, jax.ShapeDtypeStruct([arena], np.uint8)], input_output_aliases=aliases
     )
-    *arrays, _ = run(*map(_to_stored, leaves), key=key, **files, **_name_places(exe, key, device))
+    *arrays, _ = run(*arguments, key=key, **files, **_name_places(exe, key, device))
     return jax.tree.unflatten(structure, list(map(_from_stored, arrays, traced)))
 
 

@@ -9,8 +9,9 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, overload
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, overload
+from weakref import WeakKeyDictionary
 
 import jax
 
@@ -19,6 +20,7 @@ from accy._compile import compile
 from accy._devices import parse_device
 from accy._errors import CompileError
 from accy._executable import Executable
+from accy._jax_shapes import SymbolicShapes
 
 __all__ = ["Jitted", "export", "jit"]
 
@@ -122,8 +124,34 @@ class _Selection:
         )
 
 
+class _Trace(NamedTuple):
+    arguments: tuple[list[Any], dict[str, Any]]
+    leaves: list[Any]
+    types: list[Any]
+    jitted: Any
+    """The function of the leaves."""
+    traced: Any
+
+
+@dataclass
+class _Symbolic:
+    """XLA needs a call for each size, and these let all of them share one trace and one compile."""
+
+    shapes: SymbolicShapes
+    jits: dict[Any, Any] = field(default_factory=dict)
+    """By the arguments' tree. JAX's cache of each says whether a trace still holds."""
+    compiled: WeakKeyDictionary[Any, dict[str | None, Executable]] = field(
+        default_factory=WeakKeyDictionary
+    )
+    """By the trace's jaxpr, and the target."""
+
+
 class Jitted:
-    """What `jit` returns. It compiles whenever jax.jit would."""
+    """What `jit` returns. It compiles whenever jax.jit would, but not for a dynamic size."""
+
+    # Pickles of the first release lack these.
+    _shapes: tuple[Any, Any] = None, None
+    _symbolic: _Symbolic | None = None
 
     def __init__(
         self,
@@ -138,6 +166,8 @@ class Jitted:
         if not callable(function):
             raise TypeError(f"expected a function, not a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
+        options = dict(options)
+        self._shapes = options.pop("shapes", None), options.pop("bounds", None)
         inspect.signature(compile).bind("", **options)
         self._function = function
         self._device = device
@@ -148,35 +178,53 @@ class Jitted:
         # Chosen by the first call, since a decorator must not start JAX's backends.
         self._dispatch: Callable[..., Any] | None = None
 
-    def _lower(self, args: Iterable[Any], kwargs: dict[str, Any]) -> tuple[list[Any], str, Any]:
-        """The leaves of the arguments, the StableHLO, and the types of the results."""
+    def _trace(self, args: Iterable[Any], kwargs: dict[str, Any]) -> _Trace:
         wrapped = self._static.map(_wrap, args, kwargs)
         leaves, tree = jax.tree.flatten(wrapped)
 
         def flat(*traced: Any) -> Any:
             args, kwargs = jax.tree.unflatten(tree, traced)
             named = {name: _unwrap(value) for name, value in kwargs.items()}
-            return self._function(*map(_unwrap, args), **named)
+            token = _is_tracing.set(True)
+            try:
+                return self._function(*map(_unwrap, args), **named)
+            finally:
+                _is_tracing.reset(token)
 
-        token = _is_tracing.set(True)
-        try:
-            traced = jax.jit(flat, keep_unused=True).trace(*map(_xla.describe, leaves))
-            # Traced values that the function closes over become inputs too.
-            if len(traced.jaxpr.in_avals) != len(leaves) or _has_tracer(traced.jaxpr.consts):
-                raise TypeError(_TRANSFORMED)
-            donated = jax.tree.leaves(self._donated.map(_mark_leaves, *wrapped))
-            names = _name_leaves(self._function, *wrapped)
-            return leaves, _xla.lower(traced, donated, names), traced.out_info
-        finally:
-            _is_tracing.reset(token)
+        jitted, types = jax.jit(flat, keep_unused=True), list(map(_xla.describe, leaves))
+        if self._shapes != (None, None):
+            if self._symbolic is None:
+                self._symbolic = _Symbolic(SymbolicShapes(self._function, *self._shapes))
+            jitted = self._symbolic.jits.setdefault(tree, jitted)
+            types = self._symbolic.shapes.describe(*wrapped, types)
+        traced = jitted.trace(*types)
+        # Traced values that the function closes over become inputs too.
+        if len(traced.jaxpr.in_avals) != len(leaves) or _has_tracer(traced.jaxpr.consts):
+            raise TypeError(_TRANSFORMED)
+        return _Trace(wrapped, leaves, types, jitted, traced)
+
+    def _lower(self, trace: _Trace) -> str:
+        donated = jax.tree.leaves(self._donated.map(_mark_leaves, *trace.arguments))
+        names = _name_leaves(self._function, *trace.arguments)
+        return _xla.lower(trace.jitted, trace.types, trace.traced, donated, names)
+
+    def _compile(self, trace: _Trace, target: str | None) -> Executable:
+        options = {**self._options, "target": self._options.get("target") or target}
+        if self._symbolic is None:
+            return compile(self._lower(trace), **options)
+        compiled = self._symbolic.compiled.setdefault(trace.traced.jaxpr, {})
+        if target not in compiled:
+            options["bounds"] = self._symbolic.shapes.list_bounds(trace.types)
+            compiled[target] = compile(self._lower(trace), **options)
+        return compiled[target]
 
     def _get_jit(self, target: str | None) -> Any:
         """`target` is that of the arrays' GPU, and an option overrides it."""
 
         def stage(*args: Any, **kwargs: Any) -> Any:
-            leaves, text, results = self._lower(args, kwargs)
-            options = {**self._options, "target": self._options.get("target") or target}
-            return _xla.call(compile(text, **options), leaves, results, self._device)
+            trace = self._trace(args, kwargs)
+            exe = self._compile(trace, target)
+            return _xla.call(exe, trace.leaves, trace.traced.out_info, self._device)
 
         if target not in self._jits:
             stage.__name__ = getattr(self._function, "__name__", "accy")
@@ -225,7 +273,7 @@ class Jitted:
 
     def clear_cache(self) -> None:
         """Forgets what this function has traced and compiled."""
-        self._jits, self._dispatch = {}, None
+        self._jits, self._dispatch, self._symbolic = {}, None, None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if _is_tracing.get():
@@ -241,7 +289,7 @@ class Jitted:
         return results
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_jits": {}, "_dispatch": None}
+        return {**vars(self), "_jits": {}, "_dispatch": None, "_symbolic": None}
 
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
@@ -263,6 +311,10 @@ def jit(
 ) -> Any:
     """Like jax.jit, but Accy compiles and runs the function. `options` are `accy.compile`'s.
 
+    With `shapes` or `bounds`, one compile serves many sizes. `shapes` has, for each argument, None
+    or a symbolic shape of jax.export such as "b, s, _", or a pytree of them. `bounds` maps each
+    symbol to its bound, and a key such as "0.1" makes that dimension of that leaf dynamic.
+
     Without a function, it gives a decorator.
     """
 
@@ -280,4 +332,4 @@ def export(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> str:
     from `jit`. The program takes and gives the pytrees' leaves.
     """
     jitted = function if isinstance(function, Jitted) else jit(function)
-    return jitted._lower(args, kwargs)[1]
+    return jitted._lower(jitted._trace(args, kwargs))
