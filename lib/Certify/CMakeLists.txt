@@ -2,6 +2,7 @@ accy_add_mlir_library(AccyCertify
   Boxes.cpp
   Cases.cpp
   Certify.cpp
+  Corners.cpp
   Inequalities.cpp
   ModelBuilder.cpp
   Prover.cpp

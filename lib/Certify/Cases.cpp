@@ -300,3 +300,15 @@ Search accy::certify::findPoint(Terms &terms, Budget &budget,
     search.outcome = Search::Empty;
   return search;
 }
+
+bool accy::certify::follows(Terms &terms, Budget &budget, ArrayRef<Term> facts,
+                            const Term &goal) {
+  constexpr int64_t kLemmaSteps = 100000;
+  if (followsQuickly(terms, facts, goal))
+    return true;
+  Constraints failure{Term(-1) - goal};
+  llvm::append_range(failure, facts);
+  return budget.lend(kLemmaSteps, [&](Budget &loan) {
+    return findPoint(terms, loan, failure).outcome == Search::Empty;
+  });
+}

@@ -44,6 +44,10 @@ struct Search {
 /// Looks for integers that meet the constraints. The first guides the search.
 Search findPoint(Terms &terms, Budget &budget, ArrayRef<Term> constraints);
 
+/// Whether a short search proves `goal >= 0` wherever the facts hold.
+bool follows(Terms &terms, Budget &budget, ArrayRef<Term> facts,
+             const Term &goal);
+
 /// Variables that `point` leaves open take their least values.
 Integer evaluate(Terms &terms, const Term &term, Substitution point);
 

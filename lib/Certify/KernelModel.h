@@ -30,11 +30,20 @@ struct Claim {
   std::string unit;
 };
 
+/// A digit of an offset, which is under its size.
+struct Coordinate {
+  Term value, size;
+};
+/// Innermost first.
+using Coordinates = SmallVector<Coordinate, 0>;
+
 /// `span` elements from `offset`, in row-major order.
 struct Store {
   const Scope *scope;
   Term offset;
   int64_t span;
+  /// In a kernel that takes sizes, if they are known.
+  Coordinates coordinates = {};
 };
 
 struct Argument {
@@ -62,6 +71,9 @@ struct KernelModel {
   std::vector<Claim> claims;
   std::vector<Argument> arguments;
   std::optional<Obstacle> obstacle;
+  /// Those that stand for symbols and their products, and what all calls meet.
+  SmallVector<AtomId> sizeVariables;
+  Constraints sizeFacts;
 };
 
 /// No call has one of the `requirements` negative.

@@ -17,7 +17,6 @@ using namespace mlir;
 using namespace accy::certify;
 
 /// What one step of an induction may cost. If it fails, a weaker one is tried.
-static constexpr int64_t kLemmaSteps = 100000;
 
 /// These work on registers, or only order other accesses. An op with no pointer
 /// may still reach memory, as wgmma does through a descriptor.
@@ -74,13 +73,7 @@ Term ModelBuilder::addCounter(Scope &inner, const Integer &count) {
 
 /// Whether `goal >= 0` is proved for the current scope.
 bool ModelBuilder::follows(const Term &goal) {
-  if (isNonNegativeHere(goal))
-    return true;
-  Constraints failure{Term(-1) - goal};
-  failure.append(scope->guards);
-  return budget.lend(kLemmaSteps, [&](Budget &loan) {
-    return findPoint(terms, loan, failure).outcome == Search::Empty;
-  });
+  return certify::follows(terms, budget, scope->guards, goal);
 }
 
 bool ModelBuilder::areEqual(const Term &lhs, const Term &rhs) {
@@ -228,10 +221,11 @@ void ModelBuilder::run() {
   std::optional<Size> needed = readSize(kernel->getAttr(kBlocksAttrName));
   Scope &launch = addScope();
   for (int axis : {0, 1, 2}) {
-    if (axis == 0 && needed && needed->isConstant() &&
+    if (axis == 0 && needed &&
         !Schedule::find(kernel).value_or(Schedule()).persistent) {
-      grid[0] = needed->getConstant();
-      model.block[0] = addCounter(launch, Integer(needed->getConstant()));
+      grid[0] = getSize(*needed);
+      model.block[0] =
+          addCounter(launch, Integer(std::max<int64_t>(needed->getBound(), 1)));
     } else if (axis == 0 && !kernel.getKnownGridSize()) {
       addAnyGrid(launch, Integer(blocks[0]));
     } else {

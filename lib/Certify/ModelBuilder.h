@@ -116,8 +116,11 @@ private:
   bool mentions(const Term &offset, const Size &count);
   /// That `span` elements from `offset` are among `count`, which are some of
   /// the runs of `coverage`.
-  void claimBelow(mlir::Operation *op, const Term &offset, int64_t span,
-                  const Size &count, const Coverage &coverage);
+  Coordinates claimBelow(mlir::Operation *op, const Term &offset, int64_t span,
+                         const Size &count, const Coverage &coverage);
+  /// Those of a tensor map's element, if the map is all of the buffer.
+  Coordinates findCoordinates(ArrayRef<Term> positions, ArrayRef<Size> map,
+                              const Size &count);
 
   // Memrefs, in ReadBuffers.cpp.
   const Buffer *getBuffer(mlir::Operation *op, mlir::Value memref);
@@ -174,6 +177,8 @@ private:
   /// Where the grid is not known, the guard that the block is in it. A scope
   /// that has it runs an unknown number of times.
   std::optional<Term> isInGrid;
+  /// The guard that the block is one of those that the sizes need.
+  Constraints isNeeded;
   const Scope *scope = nullptr;
   /// An index is its term. Any other integer, and a pointer's address, is its
   /// term modulo 2^width.

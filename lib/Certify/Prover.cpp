@@ -4,9 +4,8 @@
 
 #include "Boxes.h"
 #include "Cases.h"
+#include "Corners.h"
 #include "KernelModel.h"
-
-#include "Accy/Support/AttributeNames.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -28,6 +27,7 @@ private:
   std::string describeBudget() const;
   StringRef findDoubt(ArrayRef<Term> constraints) const;
   bool isEmptyByRanges(ArrayRef<Term> constraints);
+  bool holdsInAllCalls(const Term &goal);
   Verdict proveClaim(const Claim &claim, const Term &goal);
   Verdict proveClaims();
   bool dependsOnData(const Store &store) const;
@@ -40,6 +40,7 @@ private:
   Budget budget;
   KernelModel model;
   Terms &terms;
+  std::map<Term, bool> lemmas;
 };
 } // namespace
 
@@ -101,13 +102,24 @@ bool Prover::isEmptyByRanges(ArrayRef<Term> constraints) {
   });
 }
 
+/// Hundreds of accesses have one coordinate, such as the batch, which the grid
+/// alone keeps under its size.
+bool Prover::holdsInAllCalls(const Term &goal) {
+  if (model.sizeVariables.empty())
+    return false;
+  auto [known, isNew] = lemmas.try_emplace(goal);
+  if (isNew)
+    known->second = follows(terms, budget, model.scopes.front().guards, goal);
+  return known->second;
+}
+
 /// `goal >= 0` is one side of the claim.
 Verdict Prover::proveClaim(const Claim &claim, const Term &goal) {
   if (followsQuickly(terms, claim.scope->guards, goal))
     return {};
   Constraints failure{Term(-1) - goal};
   failure.append(claim.scope->guards);
-  if (isEmptyByRanges(failure))
+  if (holdsInAllCalls(goal) || isEmptyByRanges(failure))
     return {};
   Search search = findPoint(terms, budget, failure);
   if (search.outcome == Search::Empty)
@@ -229,16 +241,21 @@ std::string Prover::describeWriter(ArrayRef<Store> stores, int64_t offset) {
 }
 
 std::pair<Verdict, Verdict> Prover::proveWrites(unsigned number) {
-  const Argument &argument = model.arguments[number];
+  Argument argument = model.arguments[number];
   auto giveUp = [&](StringRef reason) {
     Verdict unknown{Verdict::Unknown,
                     formatv("argument {0} {1}", number, reason)};
     return std::pair(unknown, unknown);
   };
-  if (kernel->hasAttr(kCoveragesAttrName) || kernel->hasAttr(kBlocksAttrName))
-    return giveUp("is written as the sizes of a call say");
   if (!argument.otherWrites.empty())
     return giveUp(argument.otherWrites);
+  if (!model.sizeVariables.empty()) {
+    std::optional<Argument> wide = widenToBounds(model, argument, budget);
+    if (!wide)
+      return giveUp("is shared out among the threads in a way that depends on "
+                    "data or on the sizes");
+    argument = std::move(*wide);
+  }
   if (llvm::any_of(argument.stores,
                    [&](const Store &store) { return dependsOnData(store); }))
     return giveUp("has a store that depends on data");

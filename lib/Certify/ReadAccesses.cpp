@@ -35,8 +35,10 @@ void ModelBuilder::noteUse(Operation *op, const Buffer &buffer, Use use,
     argument->otherWrites = "is updated atomically";
   else if (buffer.isView)
     argument->otherWrites = "is written through a view";
-  else
-    argument->stores.push_back(store);
+  else if (Store &own = argument->stores.emplace_back(store);
+           argument->size && !model.sizeVariables.empty() &&
+           own.coordinates.empty())
+    own.coordinates = {{own.offset, *argument->size}};
 }
 
 /// `span` elements, from `lane` past the place that the indices name.
@@ -47,8 +49,10 @@ void ModelBuilder::readAccess(Operation *op, Value memref, ValueRange indices,
     return;
   if (!buffer->coverage.isWhole() && !buffer->isAlias) {
     Term position = lookup(indices[0]) + lane;
-    claimBelow(op, position, span, buffer->coverage.count(), buffer->coverage);
-    return noteUse(op, *buffer, use, {scope, position, span});
+    return noteUse(op, *buffer, use,
+                   {scope, position, span,
+                    claimBelow(op, position, span, buffer->coverage.count(),
+                               buffer->coverage)});
   }
   Term offset = buffer->offset;
   for (auto [dimension, size, stride, index] :

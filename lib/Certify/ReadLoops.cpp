@@ -174,6 +174,8 @@ bool ModelBuilder::readGridStride(scf::ForOp loop, const Term &begin,
     return false;
   Scope &body = addScope();
   llvm::erase(body.guards, *isInGrid);
+  for (const Term &guard : isNeeded)
+    llvm::erase(body.guards, guard);
   Term position = addCounter(body, most);
   addConstraint(terms, body.guards, end - position - 1);
   llvm::SaveAndRestore<const Scope *> enter(scope, &body);

@@ -49,17 +49,18 @@ void ModelBuilder::readPointer(Operation *op, Value pointer, const Term &bytes,
     return;
   Term offset = lookup(pointer) - root->base;
   Integer element(root->elementBytes);
+  Coordinates coordinates;
   if (Integer most = terms.getRange(bytes).high;
       !root->coverage.isWhole() && most <= kMaxElements &&
       terms.modulo(offset, element) == Term())
-    claimBelow(op, terms.divide(offset, element),
-               static_cast<int64_t>(ceilDiv(most, element)),
-               root->coverage.count(), root->coverage);
+    coordinates = claimBelow(op, terms.divide(offset, element),
+                             static_cast<int64_t>(ceilDiv(most, element)),
+                             root->coverage.count(), root->coverage);
   else
     claimInside(op, offset, bytes, root->rootSize * element, "bytes");
   noteUse(op, *root, use,
           {scope, terms.divide(offset, element),
-           static_cast<int64_t>(bytes.constant / element)});
+           static_cast<int64_t>(bytes.constant / element), coordinates});
   if (root->argument && use == Use::Write &&
       (!bytes.isConstant() || bytes.constant % element != 0 ||
        terms.modulo(offset, element) != Term()))
@@ -96,41 +97,50 @@ void ModelBuilder::readBox(CopyOp copy, Use use) {
       !llvm::is_contained({0, 32, 64, 128}, swizzle))
     return giveUp(copy, "the tensor map is not well formed");
 
+  // The sizes, and then the strides.
+  size_t rank = copy.getSizes().size();
+  Sizes map = readSizes(copy->getAttr(kMapSizesAttrName)).value_or(Sizes());
+  if (map.size() != 2 * rank)
+    map = llvm::to_vector_of<Size>(
+        llvm::concat<const int64_t>(copy.getSizes(), copy.getStrides()));
+  bool isStatic = llvm::all_of(map, std::mem_fn(&Size::isConstant));
+
   Scope &elements = addScope();
   Term first = static_cast<int64_t>(copy.getOffset()), offset = first;
   Integer extent(1);
+  SmallVector<Term> positions;
   for (auto [coordinate, size, stride, count] :
-       llvm::zip_equal(copy.getCoordinates(), copy.getSizes(),
-                       copy.getStrides(), copy.getBox())) {
+       llvm::zip(copy.getCoordinates(), map, ArrayRef(map).drop_front(rank),
+                 copy.getBox())) {
+    if (stride.getLeast() < 0)
+      return giveUp(copy, "a stride of the tensor map may be negative");
     claimFits(copy, lookup(coordinate), kCoordinateBits);
     Term position = lookup(coordinate) + addCounter(elements, Integer(count));
     addConstraint(terms, elements.guards, position);
-    addConstraint(terms, elements.guards, Term(size - 1) - position);
-    offset.add(position, Integer(stride));
-    extent += Integer(size - 1) * stride;
+    addConstraint(terms, elements.guards, getSize(size) - 1 - position);
+    offset = offset + terms.multiply(position, getSize(stride));
+    extent += Integer(size.getBound() - 1) * stride.getBound();
+    positions.push_back(position);
   }
-  std::optional<Sizes> map = readSizes(copy->getAttr(kMapSizesAttrName));
-  size_t rank = copy.getSizes().size();
-  if (map && map->size() == 2 * rank) {
+  Store store{&elements, offset, 1};
+  Size count = buffer->coverage.isWhole()
+                   ? static_cast<int64_t>(buffer->rootSize.constant)
+                   : buffer->coverage.count();
+  if (isStatic) {
+    claimInside(copy, first, extent, buffer->rootSize,
+                "elements, with its tensor map");
+  } else {
     // The lengths cancel in the polynomial, where the search could not.
     Size end = static_cast<int64_t>(copy.getOffset()) + 1;
-    for (auto [size, stride] :
-         llvm::zip(*map, ArrayRef(*map).drop_front(rank))) {
-      if (stride.getLeast() < 0)
-        return giveUp(copy, "a stride of the tensor map may be negative");
+    for (auto [size, stride] : llvm::zip(map, ArrayRef(map).drop_front(rank)))
       end = end + (size - 1) * stride;
-    }
-    Size count = buffer->coverage.isWhole()
-                     ? static_cast<int64_t>(buffer->rootSize.constant)
-                     : buffer->coverage.count();
     if (!end.isAtMost(count))
       claimInside(copy, first, getSize(end) - first, buffer->rootSize,
                   "elements, with its tensor map");
-  } else {
-    claimInside(copy, first, extent, buffer->rootSize,
-                "elements, with its tensor map");
+    if (first == Term())
+      store.coordinates = findCoordinates(positions, map, count);
   }
-  noteUse(copy, *buffer, use, {&elements, offset, 1});
+  noteUse(copy, *buffer, use, store);
 
   Integer bytes = std::max(Integer(copy.getBox()[0]) * buffer->elementBytes,
                            Integer(swizzle));

@@ -36,6 +36,8 @@ Term ModelBuilder::getMonomial(const Size &monomial) {
     term = terms.addVariable(
         {Integer(monomial.getLeast()), Integer(monomial.getBound())},
         Origin::Opaque);
+    for (const Addend &addend : term.addends)
+      model.sizeVariables.push_back(addend.atom);
   } else {
     Term lhs = getSize(atom.lhs), rhs = getSize(atom.rhs);
     term = atom.kind == Size::Atom::Quotient ? terms.divide(lhs, rhs.constant)
@@ -61,17 +63,19 @@ void ModelBuilder::assumeSizes(Scope &launch) {
   for (const Coverage &coverage : coverages)
     getSize(coverage.count());
   if (std::optional<Size> blocks = readSize(kernel->getAttr(kBlocksAttrName)))
-    addConstraint(terms, launch.guards, getSize(*blocks) - model.block[0] - 1);
+    addConstraint(terms, isNeeded, getSize(*blocks) - model.block[0] - 1);
   for (const Size &requirement : requirements)
     if (requirement.getLeast() < 0)
-      addConstraint(terms, launch.guards, getSize(requirement));
+      addConstraint(terms, model.sizeFacts, getSize(requirement));
   // A product is 0 if a factor is.
   for (const auto &[product, term] : monomials)
     for (const auto &[factor, own] : monomials)
       if (std::optional<Size> rest = product.divideExactly(factor);
           rest && *rest != 1 && factor.getLeast() == 0 && rest->getLeast() >= 0)
-        addConstraint(terms, launch.guards,
+        addConstraint(terms, model.sizeFacts,
                       own * Integer(rest->getBound()) - term);
+  llvm::append_range(launch.guards,
+                     llvm::concat<Term>(isNeeded, model.sizeFacts));
   launchGuards = launch.guards.size();
 }
 
@@ -130,13 +134,15 @@ bool ModelBuilder::mentions(const Term &offset, const Size &count) {
          llvm::is_contained(terms.getAtoms(roots), product.addends[0].atom);
 }
 
-void ModelBuilder::claimBelow(Operation *op, const Term &offset, int64_t span,
-                              const Size &count, const Coverage &coverage) {
+Coordinates ModelBuilder::claimBelow(Operation *op, const Term &offset,
+                                     int64_t span, const Size &count,
+                                     const Coverage &coverage) {
+  Coordinates coordinates;
   auto split = [&](const Term &outer, const Term &inner, const Size &stride) {
     std::optional<Size> rows = count.divideExactly(stride);
     if (rows) {
-      claimBelow(op, inner, span, stride, coverage);
-      claimBelow(op, outer, 1, *rows, coverage);
+      coordinates = claimBelow(op, inner, span, stride, coverage);
+      coordinates.append(claimBelow(op, outer, 1, *rows, coverage));
     }
     return rows.has_value();
   };
@@ -145,7 +151,7 @@ void ModelBuilder::claimBelow(Operation *op, const Term &offset, int64_t span,
         found != products.end() && factor > 0 && factor <= kMaxElements &&
         split(found->second.first, offset - Term::of(atom) * factor,
               found->second.second * static_cast<int64_t>(factor)))
-      return;
+      return coordinates;
   // Where the outer coordinate is a constant, no product is left to see.
   if (!mentions(offset, count)) {
     Size stride = count;
@@ -158,8 +164,29 @@ void ModelBuilder::claimBelow(Operation *op, const Term &offset, int64_t span,
       if (!step.isConstant())
         row = offset.getFactor(step.addends[0].atom) / step.addends[0].factor;
       if (split(row, offset - step * row, stride))
-        return;
+        return coordinates;
     }
   }
   claimInside(op, offset, span, getSize(count), "elements");
+  return {{offset, getSize(count)}};
+}
+
+Coordinates ModelBuilder::findCoordinates(ArrayRef<Term> positions,
+                                          ArrayRef<Size> map,
+                                          const Size &count) {
+  size_t rank = positions.size();
+  auto left = llvm::to_vector(llvm::seq(rank));
+  llvm::erase_if(left, [&](size_t dim) { return map[dim] == 1; });
+  Coordinates coordinates;
+  Size stride = 1;
+  while (!left.empty()) {
+    auto *next = llvm::find_if(
+        left, [&](size_t dim) { return map[rank + dim] == stride; });
+    if (next == left.end())
+      return {};
+    coordinates.push_back({positions[*next], getSize(map[*next])});
+    stride = stride * map[*next];
+    left.erase(next);
+  }
+  return stride == count ? coordinates : Coordinates();
 }

@@ -51,12 +51,22 @@ Certificate certify::proveForAllSizes(gpu::GPUFuncOp kernel,
       own.push_back(requirement.substitute(
           [&](const Symbol &symbol) { return Size(symbols.at(symbol.name)); }));
   Certificate certificate = prove(kernel, own, budget);
-  if (certificate.inBounds.kind == Verdict::Proved)
-    return certificate;
+  SmallVector<Verdict Certificate::*, 3> open;
+  for (auto field : {&Certificate::inBounds, &Certificate::disjoint,
+                     &Certificate::complete}) {
+    Verdict &verdict = certificate.*field;
+    if (verdict.kind == Verdict::Refuted)
+      verdict = {Verdict::Unknown, "no proof holds for all sizes",
+                 verdict.location};
+    if (verdict.kind == Verdict::Unknown)
+      open.push_back(field);
+  }
 
-  certificate.inBounds.kind = Verdict::Unknown;
+  // Right kernels get here too, so the writes alone are not worth all rounds.
+  size_t step = certificate.inBounds.kind == Verdict::Proved ? 5 : 1;
   constexpr size_t kCount = std::size(kSamples);
-  for (size_t round = 0; round < 2 * kCount + 1; ++round) {
+  for (size_t round = step - 1; round <= 2 * kCount && !open.empty();
+       round += step) {
     std::map<std::string, int64_t> values;
     for (const auto &[name, symbol] : symbols) {
       size_t number = round + (round < kCount ? 0 : values.size());
@@ -75,15 +85,19 @@ Certificate certify::proveForAllSizes(gpu::GPUFuncOp kernel,
           return size.substitute(fix).getConstant() < 0;
         }))
       continue;
-    Verdict verdict = prove(*sample, {}, budget / kCount).inBounds;
-    if (verdict.kind != Verdict::Refuted)
-      continue;
+    Certificate found = prove(*sample, {}, budget / kCount);
+    std::string where = ", where ";
     llvm::ListSeparator comma;
-    verdict.reason += ", where ";
     for (const auto &[name, value] : values)
-      verdict.reason += (Twine(comma) + name + " = " + Twine(value)).str();
-    certificate.inBounds = verdict;
-    break;
+      where += (Twine(comma) + name + " = " + Twine(value)).str();
+    llvm::erase_if(open, [&](auto field) {
+      if ((found.*field).kind != Verdict::Refuted)
+        return false;
+      (certificate.*field = found.*field).reason += where;
+      return true;
+    });
+    if (certificate.inBounds.kind == Verdict::Refuted)
+      break;
   }
   return certificate;
 }
