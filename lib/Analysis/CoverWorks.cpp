@@ -3,6 +3,9 @@
 // The signature fixes the arguments and the results, and constants are whole.
 // Any other buffer holds what its readers need, and its writers fill just that.
 //
+// Cutting a dynamic dimension leaves a tensor as it is at the bounds. So what
+// is returned may be more than a result's buffer holds, and is then *cramped*.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Accy/Analysis/Demand.h"
@@ -12,6 +15,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
 using namespace mlir;
@@ -24,13 +28,22 @@ namespace {
 class Coverer {
 public:
   Coverer(func::FuncOp function, const Signature &signature);
-  void run();
+  void settle();
+  /// Says whether any result was cramped.
+  bool copyCrampedResults();
+  void annotate();
 
 private:
   void shareBuffers(Operation *op);
   void fix(Value tensor, const Coverage &coverage) {
-    if (countElements(tensor) == coverage.getExtent())
-      fixed.try_emplace(getBuffer(tensor), coverage);
+    if (countElements(tensor) != coverage.getExtent())
+      return;
+    auto entry = fixed.try_emplace(getBuffer(tensor), coverage).first;
+    if (entry->second != coverage && isReturned(tensor))
+      cramped.insert(entry->first);
+  }
+  bool isReturned(Value tensor) {
+    return llvm::is_contained(tensor.getUsers(), terminator);
   }
   Value getBuffer(Value tensor) {
     return buffers.getOrInsertLeaderValue(tensor);
@@ -38,10 +51,12 @@ private:
   const Coverage *find(Value tensor);
   bool visit(WorkOp work, bool givesUp);
 
+  Operation *terminator;
   SmallVector<WorkOp> works;
   /// The tensors that will be one buffer.
   llvm::EquivalenceClasses<Value> buffers;
   DenseMap<Value, Coverage> fixed;
+  DenseSet<Value> cramped;
   Needs needs;
 };
 } // namespace
@@ -69,7 +84,8 @@ void Coverer::shareBuffers(Operation *op) {
     tie(loop.getResults(), loop.getCarried());
 }
 
-Coverer::Coverer(func::FuncOp function, const Signature &signature) {
+Coverer::Coverer(func::FuncOp function, const Signature &signature)
+    : terminator(&function.front().back()) {
   SmallVector<Value> constants;
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     shareBuffers(op);
@@ -81,7 +97,7 @@ Coverer::Coverer(func::FuncOp function, const Signature &signature) {
     works.push_back(cast<WorkOp>(op));
     return WalkResult::skip();
   });
-  SmallVector<Value> results = function.front().back().getOperands();
+  SmallVector<Value> results = terminator->getOperands();
   if (auto numbers =
           function->getAttrOfType<DenseI64ArrayAttr>(kResultsAttrName))
     for (size_t number : numbers.asArrayRef())
@@ -101,6 +117,10 @@ const Coverage *Coverer::find(Value tensor) {
   return found != fixed.end() ? &found->second : needs.find(getBuffer(tensor));
 }
 
+static bool holds(const Coverage &room, const Coverage &needed) {
+  return room.unite(needed).count().isAtMost(room.count());
+}
+
 /// Says whether it needs more of an input than was known.
 bool Coverer::visit(WorkOp work, bool givesUp) {
   Needs own;
@@ -114,6 +134,9 @@ bool Coverer::visit(WorkOp work, bool givesUp) {
        llvm::zip_equal(work.getInputs(), work.getInputArguments())) {
     const Coverage *needed = own.find(argument);
     Value buffer = getBuffer(input);
+    if (auto held = fixed.find(buffer);
+        needed && held != fixed.end() && !holds(held->second, *needed))
+      cramped.insert(buffer);
     if (!needed || fixed.contains(buffer) || !needs.add(buffer, *needed))
       continue;
     grows = true;
@@ -123,17 +146,36 @@ bool Coverer::visit(WorkOp work, bool givesUp) {
   return grows;
 }
 
-void Coverer::run() {
-  auto settle = [&] {
-    for (int round = 0;; ++round) {
-      bool grows = false;
-      for (WorkOp work : llvm::reverse(works))
-        grows |= visit(work, round >= kMostRounds);
-      if (!grows)
-        return;
-    }
-  };
-  settle();
+void Coverer::settle() {
+  for (int round = 0;; ++round) {
+    bool grows = false;
+    for (WorkOp work : llvm::reverse(works))
+      grows |= visit(work, round >= kMostRounds);
+    if (!grows)
+      return;
+  }
+}
+
+bool Coverer::copyCrampedResults() {
+  ImplicitLocOpBuilder builder(terminator->getLoc(), terminator);
+  bool copies = false;
+  for (OpOperand &result : terminator->getOpOperands()) {
+    Value tensor = result.get();
+    if (!cramped.contains(getBuffer(tensor)))
+      continue;
+    builder.setInsertionPoint(terminator);
+    Value empty =
+        tensor::EmptyOp::create(builder, tensor.getType(), ValueRange());
+    auto work = WorkOp::create(builder, WorkKind::Elementwise, tensor, empty);
+    builder.setInsertionPointToStart(&work.getBody().front());
+    YieldOp::create(builder, work.getInputArguments()[0]);
+    result.set(work.getResult(0));
+    copies = true;
+  }
+  return copies;
+}
+
+void Coverer::annotate() {
   // No work reads scratch, or what steers the host.
   bool hasUnread = false;
   for (WorkOp work : works)
@@ -152,6 +194,12 @@ void Coverer::run() {
 void accy::coverWorks(ModuleOp module) {
   if (std::optional<Signature> signature = Signature::find(module))
     for (auto function : module.getOps<func::FuncOp>())
-      if (function.getBody().hasOneBlock())
-        Coverer(function, *signature).run();
+      while (function.getBody().hasOneBlock()) {
+        Coverer coverer(function, *signature);
+        coverer.settle();
+        if (!coverer.copyCrampedResults()) {
+          coverer.annotate();
+          break;
+        }
+      }
 }

@@ -62,6 +62,17 @@ static Coverage upTo(int64_t extent, const Size &end) {
   return size == 0 ? Coverage(extent, 1) : Coverage(extent, size);
 }
 
+/// Whether the threads of some hero of its work compute it.
+static bool isEpilogue(Operation *op) {
+  SetVector<Operation *> sources;
+  sources.insert(op);
+  for (size_t next = 0; next < sources.size(); ++next)
+    for (Value operand : sources[next]->getOperands())
+      if (Operation *source = operand.getDefiningOp())
+        sources.insert(source);
+  return llvm::any_of(sources, std::mem_fn(&Operation::hasTrait<Hero>));
+}
+
 /// A rewrite may have copied the attribute to an op of another shape.
 Coverages Step::getReads() const {
   ArrayRef<int64_t> shape = getSizes(getReadOperand(op).get());
@@ -274,9 +285,11 @@ void Step::run() {
 
   TypeSwitch<Operation *>(op)
       .Case<ElementwiseOpInterface, ReshapeOp, LoopOp>([&](auto) {
-        Value part = op->hasAttr(kReadsAttrName) && isa<SelectOp>(op)
-                         ? getReadOperand(op).get()
-                         : Value();
+        // A hero's threads must also reach what its epilogue fills in.
+        Value part =
+            op->hasAttr(kReadsAttrName) && isa<SelectOp>(op) && !isEpilogue(op)
+                ? getReadOperand(op).get()
+                : Value();
         if (part)
           visitSlidingPart();
         for (OpOperand &operand : op->getOpOperands())
@@ -298,7 +311,7 @@ void Step::run() {
       .Case<ScanOp, ScanChunksOp>(
           [&](auto scan) { visitScan(scan.getDimension(), scan.getInputs()); })
       .Case<SortOp, SortChunksOp>([&](auto sort) {
-        dims[sort.getDimension()] = getReads()[sort.getDimension()];
+        dims[sort.getDimension()] = getWithin(op)[0];
         needAll(sort.getInputs(), dims);
       })
       .Case([&](FoldUpdatesOp fold) {

@@ -30,7 +30,8 @@ int64_t countTypicalBytes(mlir::Value argument);
 bool takesSizes(WorkOp work);
 
 /// Writes `accy.coverages` on each work of a symbolic module. On tensors these
-/// are estimates. On buffers they are how each is laid out.
+/// are estimates, and a result of which more is needed than a caller sees gets
+/// a work that copies it. On buffers they are how each is laid out.
 void coverWorks(mlir::ModuleOp module);
 
 } // namespace accy

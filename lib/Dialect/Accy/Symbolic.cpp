@@ -91,10 +91,16 @@ SmallVector<int64_t> accy::getCombinedExtents(Operation *hero) {
   return TypeSwitch<Operation *, Extents>(hero)
       .Case<ReduceOp, ReduceChunksOp>(
           [&](auto reduce) { return pick(reduce.getDimensions()); })
-      .Case<ScanOp, ScanChunksOp>(
-          [&](auto scan) { return pick(scan.getDimension()); })
+      .Case<ScanOp, ScanChunksOp, SortOp, SortChunksOp>(
+          [&](auto op) { return pick(op.getDimension()); })
       .Case([&](DotGeneralOp dot) {
         return pick(dot.getLhsContractingDimensions());
+      })
+      .Case([](ConvolutionOp op) {
+        return llvm::map_to_vector(
+            op.getRhsDimensions().drop_front(), [&](int64_t dimension) {
+              return getTensorType(op.getRhs()).getDimSize(dimension);
+            });
       })
       .Case<AttentionOp, AttentionPartsOp>(
           [&](auto) { return Extents{AttentionView(hero).keys}; })

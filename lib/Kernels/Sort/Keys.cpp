@@ -11,6 +11,8 @@
 
 #include "Sort.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
 #include "Tensors.h"
 
 using namespace mlir;
@@ -105,9 +107,9 @@ static Value buildKey(const TensorBuilder &b, Region &comparator,
   return descends ? b.make<NotOp>(key) : key;
 }
 
-/// Gives the results of all but the key.
+/// Gives the results of all but the key. The first `used` of a line take part.
 static Tensors sortByKey(OpBuilder &builder, Value key, ValueRange others,
-                         int64_t dimension, int64_t limit) {
+                         int64_t dimension, const Size &used, int64_t limit) {
   Location location = key.getLoc();
   Tensors inputs{key};
   llvm::append_range(inputs, others);
@@ -115,6 +117,7 @@ static Tensors sortByKey(OpBuilder &builder, Value key, ValueRange others,
                              limit < getSizes(key)[dimension]
                                  ? builder.getI64IntegerAttr(limit)
                                  : IntegerAttr());
+  setCoverages(sort, kWithinAttrName, Coverage(getSizes(key)[dimension], used));
   Block &block = addCombinerBlock(sort.getComparator(),
                                   ValueRange(inputs).getTypes(), location);
   auto inside = OpBuilder::atBlockEnd(&block);
@@ -129,35 +132,53 @@ static Tensors sortByKey(OpBuilder &builder, Value key, ValueRange others,
 /// Makes a key and what is to be sorted, from elements of the inputs.
 using Keyer = function_ref<std::pair<Value, Tensors>(ValueRange)>;
 
-/// The first `limit` of each row of these matrices.
+/// Gives the greatest key to each place from `used` on.
+static Value putLast(OpBuilder &builder, Value key, Value places,
+                     const Size &used) {
+  TensorBuilder b(builder, key.getLoc());
+  Value end =
+      used.isConstant()
+          ? b.integerLike(places, used.getConstant())
+          : b.broadcast(SizeOp::create(builder, key.getLoc(),
+                                       getTensorType(places).clone(Dims{}),
+                                       SizeAttr::get(key.getContext(), used)),
+                        getSizes(places), {});
+  Value isUsed = b.make<CompareOp>(places, end, ComparisonDirection::LT);
+  return b.make<SelectOp>(isUsed, key, b.integerLike(key, -1));
+}
+
+/// The first `limit`, among `used`, of each row of these matrices.
 static Tensors selectFirst(OpBuilder &builder, ValueRange inputs, Keyer getKey,
-                           int64_t limit, int64_t mostSorted) {
+                           const Size &used, int64_t limit,
+                           int64_t mostSorted) {
   TensorBuilder b(builder, inputs[0].getLoc());
   int64_t rows = getSizes(inputs[0])[0], length = getSizes(inputs[0])[1];
-  auto group =
-      static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(std::sqrt(
-          2 * static_cast<double>(length) / static_cast<double>(limit)))));
+  auto group = static_cast<int64_t>(llvm::bit_floor(static_cast<uint64_t>(
+      std::sqrt(2 * static_cast<double>(used.getTypical()) /
+                static_cast<double>(limit)))));
   auto [key, others] = getKey(inputs);
   if (group < kLeastGroup ||
       (length <= kLongestSortedLine && rows * length <= mostSorted))
-    return sortByKey(builder, key, others, 1, limit);
+    return sortByKey(builder, key, others, 1, used, limit);
 
   int64_t groups = llvm::divideCeilSigned(length, group);
-  Value last = b.integerLike(createZero(b, key), -1);
-  Value least = b.reduce<MinOp>(
-      splitDimension(b, padAlong(b, key, 1, groups * group, last), 1, groups),
-      last, 2);
   Type index = builder.getIntegerType(llvm::isInt<31>(length) ? 32 : 64);
   auto count = [&](ArrayRef<int64_t> shape, int64_t dimension) {
     return b.make<IotaOp>(RankedTensorType::get(shape, index), dimension);
   };
+  if (used != length)
+    key = putLast(builder, key, count({rows, length}, 1), used);
+  Value last = b.integerLike(createZero(b, key), -1);
+  Value least = b.reduce<MinOp>(
+      splitDimension(b, padAlong(b, key, 1, groups * group, last), 1, groups),
+      last, 2);
   Value chosen = selectFirst(
       builder, {least, count({rows, groups}, 1)},
       [](ValueRange both) { return std::pair(both[0], Tensors{both[1]}); },
-      limit, INT64_MAX)[0];
+      used.ceilDiv(group).max(limit).min(groups), limit, INT64_MAX)[0];
   // In their own order, so that equal elements keep theirs.
   if (limit > 1)
-    chosen = sortByKey(builder, b.bits(chosen), chosen, 1, limit)[0];
+    chosen = sortByKey(builder, b.bits(chosen), chosen, 1, limit, limit)[0];
   Value places = b.make<AddOp>(
       b.broadcast(b.make<MulOp>(chosen, b.integerLike(chosen, group)),
                   {rows, limit, group}, {0, 1}),
@@ -165,22 +186,22 @@ static Tensors selectFirst(OpBuilder &builder, ValueRange inputs, Keyer getKey,
   places = joinDimensions(b, places, 1);
 
   Tensors gathered = llvm::map_to_vector(inputs, [&](Value input) {
-    return b.make<GatherOp>(input, places, Dims{}, Dims{1}, Dims{0}, Dims{0},
-                            Dims{1}, 2, Dims{1, 1});
+    Value taken = b.make<GatherOp>(input, places, Dims{}, Dims{1}, Dims{0},
+                                   Dims{0}, Dims{1}, 2, Dims{1, 1});
+    setCoverages(taken.getDefiningOp(), kReadsAttrName,
+                 {rows, Coverage(length, used)});
+    return taken;
   });
   std::tie(key, others) = getKey(gathered);
-  if (groups * group > length)
-    key = b.make<SelectOp>(b.make<CompareOp>(places,
-                                             b.integerLike(places, length),
-                                             ComparisonDirection::LT),
-                           key, b.integerLike(key, -1));
+  if (used != groups * group)
+    key = putLast(builder, key, places, used);
   others.insert(others.begin(), key);
   return selectFirst(
       builder, others,
       [](ValueRange all) {
         return std::pair(all[0], Tensors(all.drop_front()));
       },
-      limit, INT64_MAX);
+      limit * group, limit, INT64_MAX);
 }
 
 /// Stores the lines as rows, and its results as they then are.
@@ -240,7 +261,8 @@ void accy::prepareSort(SortOp sort, DecisionLog &log) {
       return b.reshape(moveDimension(b, input, dimension, last),
                        {shape.lines.count, length});
     });
-    sorted = selectFirst(builder, rows, getKey, limit, kMostSorted);
+    sorted =
+        selectFirst(builder, rows, getKey, shape.length, limit, kMostSorted);
     Dims moved = llvm::map_to_vector(
         getMovingOrder(last + 1, dimension, last),
         [&](int64_t each) { return getSizes(used[0])[each]; });
@@ -248,7 +270,7 @@ void accy::prepareSort(SortOp sort, DecisionLog &log) {
       tensor = moveDimension(b, b.reshape(tensor, moved), last, dimension);
   } else {
     auto [key, others] = getKey(sort.getInputs());
-    sorted = sortByKey(builder, key, others, dimension, limit);
+    sorted = sortByKey(builder, key, others, dimension, shape.length, limit);
   }
   for (auto [result, tensor] : llvm::zip_equal(used, sorted))
     result.replaceAllUsesWith(tensor);

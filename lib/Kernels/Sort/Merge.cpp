@@ -18,11 +18,10 @@ void accy::emitMerge(Kernel &kernel, const SortShape &shape) {
   const LineLayout &lines = shape.lines;
   Order rule(shape);
   int64_t vector = kernel.schedule.vector, length = lines.length,
-          perLine = llvm::divideCeilSigned(length, vector),
           half = std::min(shape.chunkSize / 2, length);
   Index thread =
       builder.getBlock() * kernel.schedule.threads + builder.getThread();
-  Size count = shape.covered.count();
+  Size count = shape.covered.count(), perLine = shape.length.ceilDiv(vector);
   Indices own = builder.delinearize(
       builder.confineBelow(thread, count * perLine), {count, perLine});
   own[0] = builder.expand(shape.covered, own[0]);
@@ -46,8 +45,8 @@ void accy::emitMerge(Kernel &kernel, const SortShape &shape) {
         space, own[0], kernel.elements.toIndex(place, false, {0, length - 1}));
   };
   auto read = [&](Value place) { return rule.read(kernel, locate(place))[0]; };
-  Index middle = builder.min(start + half, length),
-        end = builder.min(start + 2 * half, length);
+  Index middle = builder.min(start + half, builder.getSize(shape.length)),
+        end = builder.min(start + 2 * half, builder.getSize(shape.length));
   // The two places that a merge has reached add up to this.
   Value one = toInteger(1), total = toInteger(first + middle);
   auto getOther = [&](Value place) -> Value {

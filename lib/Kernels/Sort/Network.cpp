@@ -149,10 +149,10 @@ Items Network::load() {
   for (auto [number, item] : llvm::enumerate(items)) {
     Index place = getStriped(static_cast<int64_t>(number));
     Value inChunk = builder.isLess(place, shape.getSpan());
-    item = rule.pack(builder, item, place,
-                     builder.both(inChunk, builder.isLess(start + place,
-                                                          shape.lines.length)),
-                     capacity);
+    item = rule.pack(
+        builder, item, place,
+        builder.both(inChunk, builder.isBelow(start + place, shape.length)),
+        capacity);
   }
   return items;
 }

@@ -71,7 +71,7 @@ static double estimateNetwork(const SortShape &shape, const Schedule &schedule,
        (across - shared) * kShuffledCost + shared * kSharedCost);
   int64_t blocks = divideCeilSigned(
       shape.covered.countTypical() *
-          divideCeilSigned(shape.lines.length, capacity) * schedule.lanes,
+          shape.length.ceilDiv(capacity).max(1).getTypical() * schedule.lanes,
       schedule.threads);
   auto threads = static_cast<double>(
       std::max(divideCeilSigned(blocks, gpu.multiprocessors) * schedule.threads,
@@ -79,12 +79,21 @@ static double estimateNetwork(const SortShape &shape, const Schedule &schedule,
   return instructions * threads / kIntegerOpsPerSecond;
 }
 
+Steering SortShape::getSteering(const Schedule &) const {
+  if (merges)
+    return {};
+  // A network does the work of its capacity, which is a power of 2.
+  return {length, {32, 64, 128, 256, 512, 1024, 2048, 4096, 8192}};
+}
+
 Candidates SortShape::listCandidates(WorkOp work, Target target) const {
   MemoryModel model(work, target);
-  int64_t size = lines.countElements();
+  int64_t size =
+      covered.countTypical() * std::max<int64_t>(length.getTypical(), 1);
   double mergedBytes = 0;
   for (Value input : op->getOperands())
-    mergedBytes += 2 * static_cast<double>(countBytes(input));
+    mergedBytes +=
+        2 * static_cast<double>(size * getElementBytes(input.getType()));
   auto estimateMerge = [&](int64_t vector) {
     return model.estimate({.threads = 128}, size / vector + 1,
                           llvm::Log2_64(lines.length) + vector,
@@ -130,8 +139,6 @@ Candidates SortShape::listCandidates(WorkOp work, Target target) const {
 void SortShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
   description.sizes = {{"lines", lines.count}, {"length", lines.length}};
-  cover(description,
-        covered.count() * (merges
-                               ? divideCeilSigned(lines.length, schedule.vector)
-                               : chunks * schedule.lanes));
+  cover(description, covered.count() * (merges ? length.ceilDiv(schedule.vector)
+                                               : chunks * schedule.lanes));
 }

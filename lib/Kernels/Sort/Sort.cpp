@@ -1,7 +1,9 @@
 //===- Sort.cpp - Groups, checks and splits a sort ------------------------===//
 
 #include "Sort.h"
+
 #include "Accy/Analysis/Demand.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "Splitter.h"
 #include "Tensors.h"
@@ -18,7 +20,9 @@ SortShape::SortShape(Operation *op) : op(op) {
   lines = {getSizes(op->getOperand(0)), dimension};
   kept = {getSizes(op->getResult(0)), dimension};
   chunkSize = stage ? stage.getChunkSize() : lines.length;
-  chunks = llvm::divideCeilSigned(lines.length, chunkSize);
+  length = getWithin(op)[0].count();
+  longest = std::clamp<int64_t>(length.getBound(), 1, lines.length);
+  chunks = stage ? length.ceilDiv(chunkSize) : 1;
   covered = kept.split(getDemand(op->getResults())).first;
   merges = stage && stage.getMerges();
 }
@@ -53,6 +57,7 @@ void SortShape::split(Splitter &splitter) const {
   for (int64_t size = first;; size *= 2) {
     auto stage = SortChunksOp::create(splitter.builder, sorted, dimension, size,
                                       /*merges=*/size > first);
+    setCoverages(stage, kWithinAttrName, getWithin(op));
     IRMapping mapping;
     getComparator().cloneInto(&stage.getComparator(), mapping);
     sorted = stage.getResults();

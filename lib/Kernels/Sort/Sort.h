@@ -19,10 +19,13 @@ struct SortShape final : WorkShape {
 
   mlir::Region &getComparator() const { return op->getRegion(0); }
   /// The most places that one chunk has.
-  int64_t getSpan() const { return std::min(chunkSize, lines.length); }
+  int64_t getSpan() const { return std::min(chunkSize, longest); }
 
   mlir::Operation *op;
-  int64_t dimension, chunkSize, chunks;
+  int64_t dimension, chunkSize;
+  /// How many of a line's first elements take part, and the bound of that.
+  Size length, chunks;
+  int64_t longest;
   /// Those of the inputs, and of the results, which a limit makes shorter.
   LineLayout lines, kept;
   bool merges = false;
@@ -31,6 +34,7 @@ struct SortShape final : WorkShape {
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;
+  Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
   void describe(KernelDescription &description) const override;
   void emit(Kernel &kernel) const override;

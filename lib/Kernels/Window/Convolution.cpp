@@ -8,6 +8,9 @@
 
 #include "Window.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -28,6 +31,7 @@ private:
   Value absorbPad(Value lhs);
   void layOperands(Layouts &layouts, Value lhs, DecisionLog &log);
   std::pair<Value, Value> getOperands(const Convolution &part, Type type);
+  Coverages coverSum(const Convolution &part);
   Value multiply(const Convolution &part);
   Value sumProducts(const Convolution &part);
 
@@ -123,7 +127,8 @@ void Expander::layOperands(Layouts &layouts, Value lhs, DecisionLog &log) {
   bool isPlain = isPointwise && inputOrder[minor] == spatial + 1;
   if (!isPlain && !Layouts::liesAlong(lhs, inputOrder[minor])) {
     int64_t extent = getSizes(lhs)[inputOrder[minor]];
-    if (groups == 1 && getPaddedExtent(extent, lhs) > extent)
+    if (groups == 1 && getWithin(op)[0].isPrefix() &&
+        getPaddedExtent(extent, lhs) > extent)
       padded = getPaddedExtent(extent, lhs);
     whole.input = lay(lhs, inputOrder, minor, padded);
   }
@@ -162,6 +167,18 @@ std::pair<Value, Value> Expander::getOperands(const Convolution &part,
           kernel};
 }
 
+/// The features, and then the taps. Past its size a kernel has zeros along the
+/// taps, so a phase, which has fewer, may cover as many.
+Coverages Expander::coverSum(const Convolution &part) {
+  Coverages within = getWithin(op);
+  ArrayRef<int64_t> shape = getSizes(part.kernel);
+  for (auto [number, own] : llvm::enumerate(within))
+    if (int64_t extent = shape[number ? number - 1 : spatial];
+        extent != own.getExtent())
+      own = own.isWhole() ? extent : Coverage(extent, own.count().min(extent));
+  return within;
+}
+
 Value Expander::multiply(const Convolution &part) {
   auto [window, kernel] = getOperands(part, Type());
   int64_t group = spatial + 1;
@@ -176,6 +193,10 @@ Value Expander::multiply(const Convolution &part) {
   Value sums =
       b.make<DotGeneralOp>(window, kernel, ArrayRef(group), ArrayRef(group),
                            contracted, taps, element, op.getPrecision());
+  Coverages within = coverSum(part);
+  if (!isGradient)
+    std::rotate(within.begin(), within.begin() + 1, within.end());
+  setCoverages(sums.getDefiningOp(), kWithinAttrName, within);
   sums = joinDimensions(b, moveDimension(b, sums, 0, group), group);
   if (isGradient)
     sums = moveDimension(b, sums, spatial, 0);
@@ -211,11 +232,13 @@ Value Expander::sumProducts(const Convolution &part) {
   window = b.broadcast(window, shape, places);
   Value sums = b.make<MulOp>(window, b.broadcast(kernel, shape, ofKernel));
   if (ArrayRef<int64_t> kept = ArrayRef(shape).take_front(rank);
-      countElements(sums) == llvm::product_of(kept))
+      countElements(sums) == llvm::product_of(kept) && !hasWithin(op)) {
     sums = b.reshape(sums, kept);
-  else
+  } else {
     sums = b.reduce<AddOp>(sums, createZero(b, sums),
                            to_vector(llvm::seq(rank, std::ssize(shape))));
+    setCoverages(sums.getDefiningOp(), kWithinAttrName, coverSum(part));
+  }
   return b.transpose(b.convert(joinDimensions(b, sums, group), element),
                      resultOrder);
 }

@@ -2,6 +2,9 @@
 
 #include "Rules.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
+
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "llvm/ADT/MapVector.h"
@@ -44,6 +47,7 @@ static Replacement simplifyOp(OpBuilder &builder, SortOp op) {
     return {};
   auto first = SortOp::create(builder, op.getLoc(), op.getInputs(), dim,
                               builder.getI64IntegerAttr(read));
+  setCoverages(first, kWithinAttrName, getWithin(op));
   IRMapping mapping;
   op.getComparator().cloneInto(&first.getComparator(), mapping);
   // The slices are as right on these shorter tensors.

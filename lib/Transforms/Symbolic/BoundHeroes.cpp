@@ -103,7 +103,6 @@ static Results bound(Source &source, RaggedDotOp op) {
   return source.copy(dims);
 }
 
-/// One more key puts what is not covered last.
 static Results bound(Source &source, SortOp op) {
   BoundedBuilder &builder = source.builder;
   int64_t along = op.getDimension();
@@ -124,28 +123,8 @@ static Results bound(Source &source, SortOp op) {
                         dims[along].getSize().str());
     dims[along] = {*limit};
   }
-  if ((*agreed)[along].isStatic())
-    return source.copy(dims);
-
-  auto inputs =
-      llvm::map_to_vector(source.operands, std::mem_fn(&Bounded::value));
-  inputs.push_back(builder.isCovered(*agreed, along));
-  auto sort = SortOp::create(builder, inputs, along, op.getLimitAttr());
-  setCoverages(sort, kReadsAttrName, getCoverages(*agreed));
-  IRMapping mapping;
-  op.getComparator().cloneInto(&sort.getComparator(), mapping);
-  Block &block = sort.getComparator().front();
-  Type flag = RankedTensorType::get({}, builder.getI1Type());
-  Value isLeft = block.insertArgument(op.getNumResults(), flag, op.getLoc());
-  Value isRight = block.addArgument(flag, op.getLoc());
-  OpBuilder inside(&block.back());
-  TensorBuilder b(inside, op.getLoc());
-  Value isFirst =
-      b.make<OrOp>(block.back().getOperand(0), b.make<NotOp>(isRight));
-  block.back().setOperand(0, b.make<AndOp>(isLeft, isFirst));
-  return llvm::map_to_vector<2>(
-      sort.getResults().drop_back(),
-      [&](Value result) { return Bounded{result, dims}; });
+  return copyWithin(source, SmallVector<Dimensions>(op.getNumResults(), dims),
+                    (*agreed)[along]);
 }
 
 /// Gives the places of a window whose taps may be dynamic too, and changes
@@ -209,8 +188,6 @@ static Results bound(Source &source, ConvolutionOp op) {
   if (!groupsFeatures &&
       failed(builder.agree({{&lhs, left[1]}, {&rhs, right[1]}})))
     return failure();
-  builder.fillOutside(lhs, left[1], getZero(lhs).value);
-  builder.fillOutside(rhs, right[1], getZero(rhs).value);
   if (!groupsBatch)
     dims[result[0]] = {lhs.dims[left[0]].coverage};
   dims[result[1]] = {rhs.dims[right[0]].coverage};
@@ -225,7 +202,8 @@ static Results bound(Source &source, ConvolutionOp op) {
         slide(builder, lhs, getZero(lhs), from, axis, rhs.dims[taps].coverage)
             .coverage};
   }
-  Tensors results = source.copy(dims);
+  Tensors results =
+      copyWithin(source, dims, pick(rhs.dims, right.drop_front()));
   cast<ConvolutionOp>(getOp(results)).setPaddingHigh(getHighs(axes));
   return results;
 }
@@ -259,19 +237,31 @@ static Results bound(Source &source, WindowOp op) {
   return source.copy(dims);
 }
 
+/// A place past the size sends the initial value, which changes nothing.
 static Results bound(Source &source, SelectAndScatterOp op) {
-  Bounded &tensor = source.operands[0], &sent = source.operands[1];
-  for (auto [number, axis] : llvm::enumerate(op.getAxes())) {
+  BoundedBuilder &builder = source.builder;
+  Bounded &tensor = source.operands[0], &sent = source.operands[1],
+          &initial = source.operands[2];
+  WindowAxes axes = op.getAxes();
+  for (auto [number, axis] : llvm::enumerate(axes)) {
     auto dim = static_cast<int64_t>(number);
-    bool slides =
-        axis.size > 1 || axis.stride > 1 || axis.low != 0 || axis.high != 0;
-    if (slides ? failed(source.requireStatic(tensor.dims[dim], "image")) ||
-                     failed(source.requireStatic(sent.dims[dim], "image"))
-               : failed(source.builder.agree({{&tensor, dim}, {&sent, dim}})))
-      return failure();
+    if (axis.size == 1 && axis.stride == 1 && axis.low == 0 && axis.high == 0) {
+      if (failed(builder.agree({{&tensor, dim}, {&sent, dim}})))
+        return failure();
+    } else {
+      if (axis.high > 0 &&
+          failed(source.requireStatic(tensor.dims[dim], "size that it pads")))
+        return failure();
+      Dimension places = slide(builder, tensor, initial, dim, axis, axis.size);
+      if (failed(builder.conform(sent, dim, places.coverage)))
+        return failure();
+      builder.fillOutside(sent, dim, initial.value);
+    }
     tensor.dims[dim].isUniform = false;
   }
-  return source.copy(tensor.dims);
+  Tensors results = source.copy(tensor.dims);
+  cast<SelectAndScatterOp>(getOp(results)).setPaddingHigh(getHighs(axes));
+  return results;
 }
 
 static Results boundAttention(Source &source) {
