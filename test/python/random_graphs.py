@@ -73,13 +73,23 @@ class Graph:
         self.tracers, self.arguments = tracers, []
         self.values = [self.fresh(self.new_shape(), self.random.choice(TYPES))]
         for _ in range(self.random.randint(1, 10)):
-            step = self.random.choice(STEPS)
+            step = self.random.choice(self.list_steps())
             recent = self.chance(0.75)
             x = self.values[-1] if recent else self.random.choice(self.values)
-            value = step(self, x) if x.exact or step in MOVES else None
-            if value is not None and value.array.size <= 4 * MAX_ELEMENTS:
+            value = getattr(self, step)(x) if x.exact or step in MOVES else None
+            if value is not None and self.most(value.array.size) <= 4 * MAX_ELEMENTS:
                 self.values.append(value)
         self.results = [value for value in self.values if self.chance(0.25)] + self.values[-1:]
+
+    def list_steps(self):
+        return STEPS
+
+    def most(self, size):
+        """The greatest value of a size. Here all are static."""
+        return size
+
+    def count(self, x, dims):
+        return self.most(math.prod(x.shape[dim] for dim in dims))
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -100,26 +110,30 @@ class Graph:
             sorted(self.random.sample(range(rank), self.random.randint(min(rank, 1), rank)))
         )
 
-    def feed(self, array):
+    def feed(self, array, shape=None):
+        """`shape` is the array's, unless that is its bound."""
         if array.size <= 200 and self.chance(0.15):
             return jnp.asarray(array)
         self.arguments.append(array)
         return jnp.asarray(array) if self.tracers is None else next(self.tracers)
 
-    def fresh(self, shape, dtype, small=False):
-        dtype = np.dtype(dtype)
+    def draw(self, shape, dtype, small):
         if dtype == np.bool_:
-            return Value(self.feed(np.asarray(self.rng.random(shape) < 0.5)), 1)
+            return Value(np.asarray(self.rng.random(shape) < 0.5), 1)
         if small or self.chance(0.6):
-            return Value(self.feed(whole(self.rng, shape, dtype)), 3)
+            return Value(whole(self.rng, shape, dtype), 3)
         if is_float(dtype):
             special = self.rng.choice([np.nan, np.inf, -np.inf, 0.0, -0.0], shape)
             array = np.where(self.rng.random(shape) < 0.03, special, self.rng.normal(0, 3, shape))
-            return Value(self.feed(array.astype(dtype)))
+            return Value(array.astype(dtype))
         info = np.iinfo(dtype)
         array = self.rng.integers(info.min, info.max, shape, dtype, endpoint=True)
         edge = self.rng.choice(np.array([info.min, info.max, 0, 1], dtype), shape)
-        return Value(self.feed(np.where(self.rng.random(shape) < 0.2, edge, array)))
+        return Value(np.where(self.rng.random(shape) < 0.2, edge, array))
+
+    def fresh(self, shape, dtype, small=False):
+        drawn = self.draw(tuple(map(self.most, shape)), np.dtype(dtype), small)
+        return drawn.moved(self.feed(drawn.array, shape))
 
     def like(self, x):
         """Another exact value of the type of x: an earlier one, a broadcast, or a new one."""
@@ -128,7 +142,7 @@ class Graph:
             return self.random.choice(known)
         if x.shape and x.dtype in (np.int32, np.float32) and self.chance(0.15):
             dim = self.random.randrange(len(x.shape))
-            return Value(lax.broadcasted_iota(x.dtype, x.shape, dim), x.shape[dim])
+            return Value(lax.broadcasted_iota(x.dtype, x.shape, dim), self.most(x.shape[dim]))
         dims = [dim for dim in range(len(x.shape)) if self.chance(0.7)]
         part = self.fresh(tuple(x.shape[dim] for dim in dims), x.dtype)
         return part.moved(lax.broadcast_in_dim(part.array, x.shape, dims))
@@ -157,9 +171,9 @@ class Graph:
         """Index vectors along the last dimension, a few of them out of range."""
         dtype = self.random.choice([np.int32, np.int32, np.int64, np.uint32, np.int16])
         low = 0 if dtype == np.uint32 else -1
-        return self.feed(
-            self.rng.integers(low, np.add(sizes, 1), (*shape, len(sizes))).astype(dtype)
-        )
+        shape, highs = (*shape, len(sizes)), [self.most(size) + 1 for size in sizes]
+        array = self.rng.integers(low, highs, tuple(map(self.most, shape)))
+        return self.feed(array.astype(dtype), shape)
 
     # Elementwise steps.
 
@@ -226,7 +240,7 @@ class Graph:
     def broadcast(self, x):
         shape = list(x.shape)
         dim = self.random.randint(0, len(shape))
-        shape[dim:dim] = self.new_shape(MAX_ELEMENTS // max(x.array.size, 1), rank=1)
+        shape[dim:dim] = self.new_shape(MAX_ELEMENTS // max(self.most(x.array.size), 1), rank=1)
         dims = [i for i in range(len(shape)) if i != dim]
         return x.moved(lax.broadcast_in_dim(x.array, shape, dims))
 
@@ -271,7 +285,7 @@ class Graph:
         batching = [dims.pop()] if len(dims) > 1 and self.chance(0.3) else []
         count = self.random.randint(1, len(dims))
         indexed, others = dims[:count], sorted(dims[count:])
-        budget = MAX_ELEMENTS // math.prod(x.shape[dim] for dim in others + batching)
+        budget = MAX_ELEMENTS // self.count(x, others + batching)
         batch = (
             *(x.shape[dim] for dim in batching),
             *self.new_shape(budget, self.random.randint(0, 2)),
@@ -297,14 +311,15 @@ class Graph:
 
     # Steps that combine elements.
 
+    def list_scatters(self):
+        return [lax.scatter_add, lax.scatter_add, lax.scatter_max, lax.scatter_min, lax.scatter]
+
     def scatter(self, x):
         if not x.shape or not x.array.size:
             return None
         indexed, batching, others, batch = self.windows(x)
         sizes = [x.shape[dim] for dim in indexed]
-        op = self.random.choice(
-            [lax.scatter_add, lax.scatter_add, lax.scatter_max, lax.scatter_min, lax.scatter]
-        )
+        op = self.random.choice(self.list_scatters())
         if x.dtype.kind in "iu" and self.chance(0.2):
             op = lax.scatter_mul
         if op == lax.scatter:
@@ -315,7 +330,7 @@ class Graph:
         else:
             indices = self.indices(batch, sizes)
         if op == lax.scatter_add:
-            x = self.summable(x, math.prod(batch) * 3 + 1)
+            x = self.summable(x, self.most(math.prod(batch)) * 3 + 1)
         shape = list(batch)
         window = tuple(sorted(self.random.sample(range(len(batch) + len(others)), len(others))))
         for position, dim in zip(window, others, strict=True):
@@ -330,7 +345,7 @@ class Graph:
         )
 
     def reduce_over(self, x, dims):
-        terms = math.prod(x.shape[dim] for dim in dims)
+        terms = self.count(x, dims)
         if terms == 0 or self.chance(0.55):
             x = self.summable(x, terms)
             array = lax.reduce_sum(x.array, dims)
@@ -377,12 +392,14 @@ class Graph:
         return x
 
     def scan(self, x):
-        if not x.shape or max(x.shape) > 10_000 or x.dtype == np.bool_ or x.dtype in (E4M3, E5M2):
+        if not x.shape or max(map(self.most, x.shape)) > 10_000:
+            return None
+        if x.dtype in (np.bool_, E4M3, E5M2):
             return None
         dim = self.random.randrange(len(x.shape))
         ops = [lax.cumsum, lax.cumsum, lax.cummax, lax.cummin]
         op = self.random.choice(ops if is_float(x.dtype) else [*ops, lax.cumprod])
-        x = self.summable(x, x.shape[dim]) if op == lax.cumsum else x
+        x = self.summable(x, self.count(x, [dim])) if op == lax.cumsum else x
         return Value(op(x.array, dim, reverse=self.chance(0.4)))
 
     def dot(self, x):
@@ -394,10 +411,8 @@ class Graph:
             dims.pop() for _ in range(min(len(dims), self.random.choice([0, 1, 1, 1, 1, 2])))
         ]
         batching = [dims.pop()] if dims and self.chance(0.3) else []
-        terms = math.prod(x.shape[dim] for dim in contracting)
-        budget = min(
-            4_000_000 // max(x.array.size, 1), MAX_ELEMENTS * max(terms, 1) // max(x.array.size, 1)
-        )
+        terms, size = self.count(x, contracting), max(self.most(x.array.size), 1)
+        budget = min(4_000_000, MAX_ELEMENTS * max(terms, 1)) // size
         free = self.new_shape(min(budget, 257), self.random.choice([0, 1, 1, 1, 2]))
         sizes = [*(x.shape[dim] for dim in batching + contracting), *free]
         order = self.shuffled(range(len(sizes)))
@@ -417,7 +432,11 @@ class Graph:
         return bounded(jnp.where(array == 0, jnp.zeros_like(array), array), 3 * x.bound * terms)
 
     def feed_forward(self, x):
-        if len(x.shape) < 2 or x.dtype not in (np.float16, BF16) or x.array.size > 10_000:
+        if (
+            len(x.shape) < 2
+            or x.dtype not in (np.float16, BF16)
+            or self.most(x.array.size) > 10_000
+        ):
             return None
         x, width = self.small(x), self.random.choice([8, 32, 40, 64, 96, 160])
         first = self.fresh((x.shape[-1], width), x.dtype, small=True).array
@@ -505,17 +524,17 @@ def merged(array, *sources):
 
 
 MOVES = [
-    *(Graph.transpose, Graph.reshape, Graph.broadcast, Graph.reverse, Graph.slice, Graph.pad),
-    *(Graph.concatenate, Graph.dynamic_slice, Graph.gather),
+    *("transpose", "reshape", "broadcast", "reverse", "slice", "pad"),
+    *("concatenate", "dynamic_slice", "gather"),
 ]
 STEPS = [
     *MOVES,
-    Graph.ordered_reduce,
-    *(Graph.unary, Graph.binary, Graph.binary, Graph.binary, Graph.select, Graph.convert),
-    *(Graph.convert, Graph.function, Graph.scatter, Graph.reduce, Graph.reduce, Graph.siblings),
-    *(Graph.normalize, Graph.scan, Graph.dot, Graph.dot, Graph.feed_forward, Graph.transpose),
-    *(Graph.pool, Graph.convolve, Graph.convolve, Graph.sort, Graph.control),
-    *(Graph.ragged_dot, Graph.ragged_dot, Graph.random_bits),
+    "ordered_reduce",
+    *("unary", "binary", "binary", "binary", "select", "convert"),
+    *("convert", "function", "scatter", "reduce", "reduce", "siblings"),
+    *("normalize", "scan", "dot", "dot", "feed_forward", "transpose"),
+    *("pool", "convolve", "convolve", "sort", "control"),
+    *("ragged_dot", "ragged_dot", "random_bits"),
 ]
 
 
