@@ -63,7 +63,7 @@ def linear_int4(x: Tensor, words: Tensor, scales: Tensor) -> Tensor:
 
 def linear_in_blocks(a: Tensor, b: Tensor, a_scales: Tensor, b_scales: Tensor) -> Tensor:
     """Each 1 x 128 of `a` and each 128 x 128 of `b` has a scale."""
-    sums = product("mgk,ngk->gmn", a.reshape(len(a), -1, 128), b.reshape(len(b), -1, 128))
+    sums = product("mgk,ngk->gmn", a.reshape(a.shape[0], -1, 128), b.reshape(len(b), -1, 128))
     scales = a_scales.T[:, :, None] * jnp.repeat(b_scales, 128, 0).T[:, None, :]
     return (sums * scales).sum(0).astype(BF16)
 
@@ -91,7 +91,7 @@ def decode(q: Tensor, k: Tensor, v: Tensor, lengths: Tensor) -> Tensor:
 
 
 def decode_pages(q: Tensor, k: Tensor, v: Tensor, pages: Tensor, lengths: Tensor) -> Tensor:
-    k, v = (pool[pages].reshape(len(pages), -1, *pool.shape[2:]) for pool in (k, v))
+    k, v = (pool[pages].reshape(pages.shape[0], -1, *pool.shape[2:]) for pool in (k, v))
     return decode(q, k, v, lengths)
 
 
@@ -117,7 +117,7 @@ def llama_step(p: Any, x: Tensor, angles: Tensor, keys: Tensor, values: Tensor, 
         return t * jnp.cos(angles).astype(BF16) + turned * jnp.sin(angles).astype(BF16)
 
     normed = normalize(x, p["gain1"])
-    q, k, v = (linear(normed, p[name]).reshape(len(x), 1, -1, DEPTH) for name in "qkv")
+    q, k, v = (linear(normed, p[name]).reshape(x.shape[0], 1, -1, DEPTH) for name in "qkv")
     keys = jax.lax.dynamic_update_slice(keys, rotate(k), (0, at, 0, 0))
     values = jax.lax.dynamic_update_slice(values, v, (0, at, 0, 0))
     mixed = attend(rotate(q), keys, values, jnp.arange(keys.shape[1]) <= at)
