@@ -43,6 +43,9 @@ public:
   /// Whether it is known, or required, not to be negative.
   bool holds(const Size &size) const;
 
+  /// Fails if there are symbols, and the op of the source names its own.
+  mlir::LogicalResult checkUnnamed(mlir::Operation *op) const;
+
   /// The size must not be negative. `message` tells a caller what is wrong.
   mlir::LogicalResult require(mlir::Location loc, const Size &size,
                               const llvm::Twine &message);
@@ -83,6 +86,8 @@ private:
   bool narrow(Symbol symbol);
   bool introduce(const std::string &name, const Size &size, int64_t divisor,
                  const Symbol &old, bool isNamed);
+  /// Replaces one of its symbols so that the size is 0, if one can be.
+  bool eliminate(const Size &zero);
   mlir::LogicalResult requireMultiple(mlir::Location loc, Size size,
                                       int64_t divisor,
                                       const llvm::Twine &message);
@@ -103,6 +108,8 @@ private:
   Requirements requirements;
   Sizes everRequired;
   bool hasChanged = false;
+  /// Whether what made the typical values what they are may be gone.
+  bool hasReplaced = false;
 };
 
 } // namespace accy

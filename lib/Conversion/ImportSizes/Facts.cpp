@@ -50,6 +50,24 @@ static std::optional<std::pair<Size, int64_t>> findDivision(const Size &size) {
   return std::nullopt;
 }
 
+/// If the size is 0 just where a minimum or a maximum picks one operand, this
+/// gives what is not negative there.
+static std::optional<Size> findExtremum(const Size &size) {
+  for (const Size::Term &term : size.getTerms()) {
+    if (term.atoms.size() != 1)
+      continue;
+    const Size::Atom &atom = *term.atoms[0];
+    if (atom.kind != Size::Atom::Min && atom.kind != Size::Atom::Max)
+      continue;
+    Size gain = (atom.lhs - atom.rhs) * (atom.kind == Size::Atom::Max ? 1 : -1);
+    if (size == Size(term) - atom.lhs * term.factor)
+      return gain;
+    if (size == Size(term) - atom.rhs * term.factor)
+      return 0 - gain;
+  }
+  return std::nullopt;
+}
+
 static LogicalResult refuse(Location loc, const Twine &message) {
   return emitError(loc, "no dynamic sizes within the bounds suit the program: ")
          << message.str();
@@ -96,6 +114,7 @@ Size Symbols::add(const Symbol &symbol, bool isBounded, bool isNamed) {
 }
 
 void Symbols::define(StringRef name, const Size &value) {
+  hasReplaced |= !value.asSymbol() || value.asSymbol()->name != name;
   entries[name].value = value;
   hasChanged = true;
 }
@@ -136,6 +155,21 @@ bool Symbols::introduce(const std::string &name, const Size &size,
   Size value = add(fresh, isBounded(size), isNamed) * divisor - line->rest;
   define(old.name, value.floorDiv(step) * (line->factor / step * old.divisor));
   return true;
+}
+
+bool Symbols::eliminate(const Size &zero) {
+  for (const Symbol &symbol : rankSymbols(zero)) {
+    std::optional<Line> line = findLine(zero, symbol);
+    std::optional<Size> value =
+        line ? (line->rest * -symbol.divisor).divideExactly(line->factor)
+             : std::nullopt;
+    // What was known of it is learned again, of its value.
+    if (value) {
+      define(symbol.name, *value);
+      return true;
+    }
+  }
+  return false;
 }
 
 void Symbols::name(StringRef name, const Size &size) {
@@ -182,9 +216,9 @@ LogicalResult Symbols::require(Location loc, const Size &given,
       return refuse(loc, message);
     return isAll ? success() : require(loc, size, message);
   }
-  if (llvm::any_of(requirements,
-                   [&](const Requirement &each) { return each.size == size; }))
-    return success();
+  for (const Requirement &each : requirements)
+    if (each.size == size || (each.size + size == 0 && eliminate(size)))
+      return success();
   if (!makeTypical(size))
     return emitError(loc, "found no typical sizes that suit the program; give "
                           "them with :typical= in --bound: ")
@@ -227,17 +261,11 @@ LogicalResult Symbols::equate(Location loc, const Size &lhs, const Size &rhs,
     return refuse(loc, message);
   if (auto division = findDivision(difference))
     return requireMultiple(loc, division->first, division->second, message);
-  for (const Symbol &symbol : rankSymbols(difference)) {
-    std::optional<Line> line = findLine(difference, symbol);
-    std::optional<Size> value =
-        line ? (line->rest * -symbol.divisor).divideExactly(line->factor)
-             : std::nullopt;
-    // What was known of it is learned again, of its value.
-    if (value) {
-      define(symbol.name, *value);
-      return success();
-    }
-  }
+  if (eliminate(difference))
+    return success();
+  // TOSA's operands are broadcast to the greater of their sizes.
+  if (std::optional<Size> margin = findExtremum(difference))
+    return require(loc, *margin, message);
   return failure(failed(require(loc, difference, message)) ||
                  failed(require(loc, 0 - difference, message)));
 }

@@ -114,6 +114,14 @@ LogicalResult Symbols::applyFlag(Location loc, const Flag &flag) {
 
 /// The flags are about dimensions, whose symbols the last round has changed.
 LogicalResult Symbols::startRound(func::FuncOp entry) {
+  if (std::exchange(hasReplaced, false))
+    for (auto &[name, each] : entries)
+      if (const Symbol *own = each.value.asSymbol();
+          own && own->name == name && each.isBounded) {
+        Symbol renewed = *own;
+        renewed.typical = renewed.bound;
+        narrow(renewed);
+      }
   hasChanged = false;
   requirements.clear();
   for (Sizes &sizes : arguments)
@@ -155,6 +163,17 @@ LogicalResult Symbols::checkBounded(func::FuncOp entry) const {
                << " needs a bound: give --bound=" << number << "." << dim
                << "=N";
   return success();
+}
+
+LogicalResult Symbols::checkUnnamed(Operation *op) const {
+  auto visit = [](Operation *inner) -> WalkResult {
+    if (!isa<SizeOp>(inner) && !inner->getDiscardableAttr(kShapeAttrName) &&
+        !inner->getDiscardableAttr(kStartsAttrName))
+      return WalkResult::advance();
+    return inner->emitOpError("cannot name sizes in a program whose arguments "
+                              "have a dynamic shape");
+  };
+  return failure(!empty() && op->walk(visit).wasInterrupted());
 }
 
 void Symbols::annotate(func::FuncOp function) const {

@@ -64,7 +64,7 @@ static Sizes pick(const OpReader &op, size_t operand, ArrayRef<int64_t> dims) {
       dims, [&](int64_t dim) { return op.getSize(operand, dim); });
 }
 
-static void replace(Sizes &sizes, int64_t dim, const Size &size) {
+static void setSize(Sizes &sizes, int64_t dim, const Size &size) {
   if (dim >= 0 && dim < std::ssize(sizes))
     sizes[dim] = size;
 }
@@ -74,7 +74,7 @@ static Sizes inferBroadcast(const OpReader &op) {
   for (auto [size, dim] :
        llvm::zip(op.getSizes(0), op.getList("broadcast_dimensions")))
     if (size != 1)
-      replace(sizes, dim, size);
+      setSize(sizes, dim, size);
   return sizes;
 }
 
@@ -102,7 +102,7 @@ static Sizes inferConcatenation(const OpReader &op) {
   for (size_t operand : llvm::seq(op.operands.size()))
     total = total + op.getSize(operand, dim);
   Sizes sizes = merge(op.operands);
-  replace(sizes, dim, total);
+  setSize(sizes, dim, total);
   return sizes;
 }
 
@@ -142,7 +142,7 @@ static Sizes inferConvolution(const OpReader &op) {
       size = countPlaces(
           size, get(1, "rhs_dimensions", place),
           readAxis(op, place - 2, "lhs_dilations", "rhs_dilations"));
-    replace(sizes, dim, size);
+    setSize(sizes, dim, size);
   }
   return sizes;
 }
@@ -165,7 +165,7 @@ static Sizes inferReduction(const OpReader &op) {
 static Sizes inferSort(const OpReader &op) {
   Sizes sizes = merge(op.getAlike());
   if (op.op->getAttr("limit"))
-    replace(sizes, op.getInteger("dimension", 0), op.getInteger("limit", 0));
+    setSize(sizes, op.getInteger("dimension", 0), op.getInteger("limit", 0));
   return sizes;
 }
 

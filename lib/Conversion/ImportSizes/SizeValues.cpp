@@ -279,6 +279,9 @@ KnownElements SizeTracker::evaluate(Value tensor) {
       continue;
     }
     KnownElements &elements = values[value];
+    // Such a size is of the source's own symbols, which are not followed here.
+    if (symbols.empty() && value.getDefiningOp<SizeOp>())
+      continue;
     if (llvm::any_of(inputs, [&](Value input) {
           return getTensorType(input).getNumElements() > kMostElements ||
                  !areConstant(get(input));

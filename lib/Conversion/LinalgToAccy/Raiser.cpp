@@ -227,6 +227,8 @@ Results Raiser::copyForeign(Operation *op) {
   auto isScalar = [](Type type) { return type.isIntOrIndexOrFloat(); };
   if (!extents.empty() || llvm::any_of(op->getResultTypes(), isScalar))
     return refuse(op);
+  if (failed(sizes.symbols.checkUnnamed(op)))
+    return failure();
   SetVector<Value> used(llvm::from_range, op->getOperands());
   getUsedValuesDefinedAbove(op->getRegions(), used);
   IRMapping mapping;

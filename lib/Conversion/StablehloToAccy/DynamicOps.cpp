@@ -22,8 +22,15 @@ static Imported createShaped(SourceOp &source, StringRef name, size_t operands,
 
 static Imported importBroadcast(SourceOp &source) {
   FailureOr<Integers> dims = source.getIntegers("broadcast_dimensions");
-  if (failed(dims))
+  FailureOr<Integers> expanding =
+      source.getIntegers("known_expanding_dimensions", Integers());
+  if (failed(dims) || failed(expanding) || failed(source.expectOperands(2)))
     return failure();
+  // Any other dynamic size is taken to be the result's.
+  for (auto [dim, size] : llvm::enumerate(source.getSizes(0)))
+    if (llvm::is_contained(*expanding, static_cast<int64_t>(dim)) &&
+        failed(source.sizes.tie(source.op->getLoc(), size, 1)))
+      return failure();
   return createShaped(
       source, BroadcastInDimOp::getOperationName(), 1,
       NamedAttribute("broadcast_dimensions",

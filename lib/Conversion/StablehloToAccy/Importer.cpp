@@ -360,6 +360,8 @@ Imported Importer::importNative(Operation *op, IRMapping &values) {
   for (Type type : op->getResultTypes())
     if (failed(checkTensorType(op->getLoc(), type)))
       return failure();
+  if (failed(sizes.symbols.checkUnnamed(op)))
+    return failure();
   if (!isa<LoopOp, CaseOp>(op))
     return Values(builder.clone(*op, values)->getResults());
   // Their regions may hold calls, and StableHLO.

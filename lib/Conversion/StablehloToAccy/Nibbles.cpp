@@ -30,6 +30,10 @@ static constexpr StringLiteral kClosedOps[] = {"broadcast",
                                                "composite",
                                                "concatenate",
                                                "constant",
+                                               "dynamic_broadcast_in_dim",
+                                               "dynamic_gather",
+                                               "dynamic_pad",
+                                               "dynamic_reshape",
                                                "dynamic_slice",
                                                "dynamic_update_slice",
                                                "gather",
@@ -40,6 +44,7 @@ static constexpr StringLiteral kClosedOps[] = {"broadcast",
                                                "minimum",
                                                "optimization_barrier",
                                                "pad",
+                                               "real_dynamic_slice",
                                                "reduce",
                                                "reduce_window",
                                                "reshape",
@@ -63,7 +68,12 @@ static RankedTensorType widen(RankedTensorType type) {
 static bool holdsNibbles(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   return tensor && tensor.getElementType().isInteger(4) &&
-         isSupportedTensor(widen(tensor));
+         (!tensor.hasStaticShape() || isSupportedTensor(widen(tensor)));
+}
+
+static bool isDynamic(Type type) {
+  auto tensor = dyn_cast<TensorType>(type);
+  return tensor && !tensor.hasStaticShape();
 }
 
 static Type widenIfNibbles(Type type) {
@@ -215,6 +225,14 @@ static LogicalResult mend(const Widened &widened) {
     name.consume_front("broadcast_");
   if (name == "mulhi")
     return op->emitOpError("is not supported for 4-bit integers");
+  // What wraps and packs them is built for static shapes.
+  if ((name == "bitcast_convert" ||
+       (llvm::is_contained(widened.givesNibbles, true) &&
+        !llvm::is_contained(kClosedOps, name))) &&
+      (llvm::any_of(op->getResultTypes(), isDynamic) ||
+       llvm::any_of(op->getOperandTypes(), isDynamic)))
+    return op->emitOpError(
+        "is not supported for 4-bit integers of a dynamic shape");
   if (widened.readsNibbles && name == "shift_right_arithmetic")
     op->setOperand(0, extendSign(b, op->getOperand(0)));
   if (widened.readsNibbles &&
@@ -281,6 +299,12 @@ static void packSignature(func::FuncOp entry, FunctionType declared) {
 
 LogicalResult stablehlo::widenNibbles(ModuleOp module, func::FuncOp entry) {
   FunctionType declared = entry.getFunctionType();
+  for (Type type :
+       llvm::concat<const Type>(declared.getInputs(), declared.getResults()))
+    if (holdsNibbles(type) && isDynamic(type))
+      return emitError(entry.getLoc(),
+                       "4-bit arguments and results are packed, "
+                       "and cannot have a dynamic shape");
   SmallVector<Widened> ops;
   SmallVector<Value> values;
   auto isNibbles = [](Value value) { return holdsNibbles(value.getType()); };

@@ -301,6 +301,11 @@ Size Size::floorDiv(const Size &by) const {
   number /= common;
   rest = rest.divideExactly(common).value_or(0) +
          llvm::mod(getConstant(), number * common) / common;
+  // JAX rounds up as -(-x / a), which must be the size (x + a - 1) / a.
+  if (!rest.isConstant() && llvm::none_of(rest.terms, [](const Term &term) {
+        return !term.atoms.empty() && term.factor > 0;
+      }))
+    return whole - (0 - rest).ceilDiv(number);
   // (x / a + c) / b is (x + a c) / (a b).
   if (const Term *sole = rest.terms.empty() ? nullptr : rest.terms.data();
       sole && Size(*sole) + rest.getConstant() == rest && sole->factor == 1 &&

@@ -9,6 +9,7 @@
 #include "Bounder.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
 using namespace accy;
@@ -199,6 +200,72 @@ static Results bound(Source &source, GatherOp op) {
   return results;
 }
 
+static void moveLast(BoundedBuilder &builder, Bounded &tensor, int64_t dim) {
+  SmallVector<int64_t> order = getOtherDimensions(std::ssize(tensor.dims), dim);
+  order.push_back(dim);
+  tensor.value = builder.tensors().transpose(tensor.value, order);
+  std::rotate(tensor.dims.begin() + dim, tensor.dims.begin() + dim + 1,
+              tensor.dims.end());
+}
+
+/// The same dimensions, once `gone` is moved behind them.
+static SmallVector<int64_t> renumber(ArrayRef<int64_t> dims, int64_t gone) {
+  SmallVector<int64_t> left;
+  for (int64_t dim : dims)
+    if (dim != gone)
+      left.push_back(dim - (dim > gone));
+  return left;
+}
+
+/// Changes the op and its operands so that each element along `window`, which
+/// runs over `dim` of the inputs, has an index vector of its own.
+static void indexWindow(Source &source, ScatterOp op, int64_t window,
+                        int64_t dim) {
+  BoundedBuilder &builder = source.builder;
+  TensorBuilder b = builder.tensors();
+  size_t count = op.getNumResults();
+  Bounded &indices = source.operands[count];
+  for (Bounded &update : MutableArrayRef(source.operands).take_back(count)) {
+    builder.makePrefix(update, window);
+    moveLast(builder, update, window);
+  }
+  int64_t vectorDim = op.getIndexVectorDim();
+  indices.value = widen(builder, indices.value, source.operands[0].value);
+  if (vectorDim == std::ssize(indices.dims)) {
+    indices.dims.push_back({1});
+    indices.value = b.reshape(indices.value, getExtents(indices.dims));
+  }
+  moveLast(builder, indices, vectorDim);
+
+  int64_t last = std::ssize(indices.dims) - 1;
+  SmallVector<int64_t> map(op.getScatterDimsToOperandDims());
+  if (!llvm::is_contained(map, dim)) {
+    map.push_back(dim);
+    builder.resize(indices, last, std::ssize(map));
+  }
+  indices.dims.insert(indices.dims.begin() + last,
+                      {source.operands.back().dims.back().coverage});
+  indices.value = b.broadcast(indices.value, getExtents(indices.dims),
+                              getOtherDimensions(last + 2, last));
+  Type type = indices.value.getType();
+  Value isOwn = b.make<CompareOp>(
+      b.make<IotaOp>(type, last + 1),
+      b.integerLike(indices.value, llvm::find(map, dim) - map.begin()),
+      ComparisonDirection::EQ);
+  indices.value = b.make<AddOp>(
+      indices.value, b.make<SelectOp>(isOwn, b.make<IotaOp>(type, last),
+                                      b.integerLike(indices.value, 0)));
+
+  SmallVector<int64_t> inserted(op.getInsertedWindowDims());
+  inserted.insert(llvm::lower_bound(inserted, dim), dim);
+  op.setInsertedWindowDims(inserted);
+  op.setUpdateWindowDims(renumber(op.getUpdateWindowDims(), window));
+  op.setScatterIndicesBatchingDims(
+      renumber(op.getScatterIndicesBatchingDims(), vectorDim));
+  op.setScatterDimsToOperandDims(map);
+  op.setIndexVectorDim(last + 1);
+}
+
 static Results bound(Source &source, ScatterOp op) {
   BoundedBuilder &builder = source.builder;
   TensorBuilder b = builder.tensors();
@@ -210,6 +277,29 @@ static Results bound(Source &source, ScatterOp op) {
   Bounded &indices = source.operands[count];
   if (failed(builder.agreeAll(inputs)) || failed(builder.agreeAll(updates)))
     return failure();
+  if (op.getIndexVectorDim() < std::ssize(indices.dims) &&
+      failed(source.requireStatic(indices.dims[op.getIndexVectorDim()],
+                                  "index vector")))
+    return failure();
+  int64_t rank = std::ssize(inputs[0].dims);
+  SmallVector<int64_t> spanned = getOtherDimensions(
+      rank, op.getInsertedWindowDims(), op.getInputBatchingDims());
+  for (auto [window, dim] :
+       llvm::zip_equal(op.getUpdateWindowDims(), spanned)) {
+    Size size = updates[0].dims[window].getSize(),
+         whole = inputs[0].dims[dim].getSize();
+    if (size.isConstant() ||
+        (size == whole &&
+         !llvm::is_contained(op.getScatterDimsToOperandDims(), dim)))
+      continue;
+    // What the update has past its size would land on elements that count.
+    requireRoom(builder, size, whole);
+    OwningOpRef<ScatterOp> indexed = op.clone();
+    indexWindow(source, *indexed, window, dim);
+    llvm::SaveAndRestore<Operation *> replaced(source.op, *indexed);
+    return bound(source, *indexed);
+  }
+
   SmallVector<BoundedBuilder::Side> sides;
   auto add = [&](MutableArrayRef<Bounded> tensors, int64_t dim) {
     for (Bounded &tensor : tensors)
@@ -217,7 +307,6 @@ static Results bound(Source &source, ScatterOp op) {
   };
   auto agree = [&] { return builder.agree(std::exchange(sides, {})); };
 
-  int64_t rank = std::ssize(inputs[0].dims);
   SmallVector<int64_t> batches =
       getOtherDimensions(std::ssize(indices.dims), op.getIndexVectorDim());
   for (auto [own, other] :
@@ -236,16 +325,9 @@ static Results bound(Source &source, ScatterOp op) {
     for (Bounded &input : inputs)
       builder.makePrefix(input, dim);
   for (auto [window, dim] :
-       llvm::zip_equal(op.getUpdateWindowDims(),
-                       getOtherDimensions(rank, op.getInsertedWindowDims(),
-                                          op.getInputBatchingDims()))) {
+       llvm::zip_equal(op.getUpdateWindowDims(), spanned)) {
     Size size = updates[0].dims[window].getSize(),
          whole = inputs[0].dims[dim].getSize();
-    // What the update has past its size would land on elements that count.
-    if (!size.isConstant() &&
-        (size != whole ||
-         llvm::is_contained(op.getScatterDimsToOperandDims(), dim)))
-      return source.refuse("window that moves, or is a part of a dimension");
     if (size == whole) {
       add(inputs, dim);
       add(updates, window);

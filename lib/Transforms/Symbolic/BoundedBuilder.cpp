@@ -16,7 +16,12 @@ Coverage symbolic::coverFactors(const Size &size) {
   if (size.getBound() > kMaxElements)
     return {kMaxElements + 1, size};
   Coverages runs;
-  for (const Size &factor : size.factorize()) {
+  std::vector<Size> factors = size.factorize();
+  // Two factors may be negative together.
+  auto mayBeNegative = [](const Size &factor) { return factor.getLeast() < 0; };
+  if (llvm::count_if(factors, mayBeNegative) > 1)
+    factors = {size};
+  for (const Size &factor : factors) {
     // Rewrites may drop a dimension of extent 1.
     int64_t extent = std::clamp<int64_t>(factor.getBound(), 2, kMaxElements);
     if (factor.isConstant())
