@@ -10,7 +10,7 @@ from torch._C._dynamo import guards
 from torch._higher_order_ops import scan
 
 import accy
-from accy.torch._program import Compiled, Layout, Program
+from accy.torch._program import Compiled, Layout, Program, SymbolicProgram
 
 
 def test_reduce_overhead_replays_a_graph_on_each_calls_tensors():
@@ -50,9 +50,22 @@ def test_reduce_overhead_replays_a_scan():
     assert counts == {"cuGraphLaunch": 1}
 
 
-def test_a_program_takes_pytorchs_gpu_stream_and_memory(monkeypatch):
-    """PyTorch's CUDA state and tensors are mocks."""
-    current, streams, allocated = [1], [new_stream()], []
+def test_reduce_overhead_has_a_graph_for_each_size():
+    def function(x, n):
+        return x.cumsum(0).cumsum(1) * n
+
+    compiled = torch.compile(function, backend="accy", mode="reduce-overhead", dynamic=True)
+    calls = [(torch.arange(rows * 7).view(rows, 7), n) for rows, n in ((3, 2), (5, 2), (3, 4))] * 2
+    with counting("cuGraphLaunch") as counts:
+        results = [compiled(*call) for call in calls]
+    assert counts == {"cuGraphLaunch": len(calls)}
+    torch.testing.assert_close(results, [function(*call) for call in calls])
+
+
+@pytest.fixture
+def mocks(monkeypatch):
+    """Of PyTorch's CUDA state and tensors: its streams, what it has allocated, and what it will."""
+    current, streams, allocated, spare = [1], [new_stream()], [], []
 
     @contextlib.contextmanager
     def enter(gpu):
@@ -70,6 +83,25 @@ def test_a_program_takes_pytorchs_gpu_stream_and_memory(monkeypatch):
     monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: current[-1])
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda gpu: streams[-1])
     monkeypatch.setattr(guards, "_empty_strided_cuda", empty)
+    return streams, allocated, spare
+
+
+def test_a_symbolic_program_allocates_for_its_call(mocks):
+    streams, allocated, _ = mocks
+    b, rows, gpu = accy.Builder(), accy.Size("rows", 4096, typical=3), torch.device("cuda:0")
+    exe = accy.compile(b.finish(b.scan(b.scan(b.argument([rows, 4], "f32"), 0, "add"), 1, "add")))
+    matrix = Layout((rows, 4), (4, 1), torch.float32, gpu)
+    program = SymbolicProgram("", gpu, [matrix], [matrix], [], [], [], ["rows"])
+    program.compiled = Compiled(exe, False)
+    for count in (2, 300):
+        ones = np.ones((count, 4), np.float32)
+        (sums,) = program.run_at([count], [LikeTorch(ones)], [])
+        np.testing.assert_array_equal(sums.memory.read(streams[-1]), ones.cumsum(0).cumsum(1))
+        assert ones.nbytes <= allocated[-1].model.nbytes < ones.nbytes + 4096
+
+
+def test_a_program_takes_pytorchs_gpu_stream_and_memory(mocks):
+    streams, allocated, spare = mocks
     b = accy.Builder()
     x = b.argument([3, 4], "f32") * b.broadcast_in_dim(b.argument([], "f32"), [3, 4], [])
     exe = accy.compile(b.finish(b.scan(b.scan(x, 0, "add"), 1, "add")))
@@ -77,7 +109,7 @@ def test_a_program_takes_pytorchs_gpu_stream_and_memory(monkeypatch):
     matrix, scalar = Layout((3, 4), (4, 1), torch.float32, gpu), Layout((), (), torch.float32, cpu)
     program = Program("", gpu, [matrix, scalar], [matrix], [], [])
     program.compiled = Compiled(exe, True)
-    ones, spare = np.ones((3, 4), np.float32), []
+    ones = np.ones((3, 4), np.float32)
     given, sums = LikeTorch(ones), ones.cumsum(0).cumsum(1)
 
     (first,) = program.run([given, torch.tensor(2.0)], [])

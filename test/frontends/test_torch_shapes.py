@@ -47,10 +47,19 @@ def test_sizes_as_numbers():
     def function(x):
         rows, columns = x.shape
         ramp = torch.arange(rows, rows + columns) / (rows * 0.5)
-        return (x.var(1, keepdim=True) + x.mean() + ramp) / columns**0.5, rows * columns
+        return (x.var(1, keepdim=True) + x.mean() + ramp) / columns**0.5
 
     assert count_programs(function, matrices()) == 1
-    assert Compiled(function, dynamic=True)(torch.ones(3, 5))[1] == 15
+
+
+def test_numbers_among_the_results():
+    def function(x):
+        return x + 1, x.numel() // 4, len(x) / 3 * (0.1 + 0.2), len(x) > 8
+
+    compiled = Compiled(function, dynamic=True)
+    for (x,) in matrices():
+        assert compiled(x)[1:] == pytest.approx(function(x)[1:], rel=5e-16, abs=0)
+    assert len(compiled.executables) == 1
 
 
 def test_strides_of_inputs_and_results():
@@ -85,6 +94,18 @@ def test_strided_convolutions_and_pools_on_any_image():
         x = leaf(*shape)
         actual, expected, sources = compiled(x), function(x), [x, first.weight, second.weight]
         assert_close([actual, gradients(actual, sources)], [expected, gradients(expected, sources)])
+    assert len(compiled.executables) == 2
+
+
+def test_a_short_cache_is_compiled_as_a_long_one():
+    def attend(query, keys):
+        return F.scaled_dot_product_attention(query, keys, keys)
+
+    compiled, query = Compiled(attend), torch.randn(1, 2, 1, 32)
+    for length in (4, 5, 70, 2000):
+        keys = torch.randn(1, 2, length, 32)
+        assert_close(compiled(query, keys), attend(query, keys))
+    assert [each["typical"] for each in compiled.executables[-1].plan["symbols"]] == [1024]
     assert len(compiled.executables) == 2
 
 

@@ -61,7 +61,7 @@ class SymbolicPlanner(Planner):
     def _materialize(self, node: Node) -> Any:
         traced = traced_value(node)
         if node not in self.outside and self.symbols.varies(traced):
-            text = print_number(traced.node.expr)
+            text = print_number(self.symbols.fill_in(traced.node.expr))
             return self._calculate(f"{traced.node.pytype.__name__}({text})")
         return super()._materialize(node)
 

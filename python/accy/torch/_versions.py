@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 from accy import CompileError
 
 from ._settings import Settings
-from ._sizes import Formula, OpenSymbols, Sources, clip_range, make_formula, open_symbols
+from ._sizes import Formula, OpenSymbols, Sources, clip_range, lengthen_caches, make_formula, open_symbols
 from ._storage import reads_offsets
 from ._symbolic_planner import SymbolicPlanner
 from ._symbols import pair_up, read_symbols
@@ -92,7 +92,8 @@ class Versions:
 
     def _compile(self, inputs: Sequence[Any], named: Mapping[Any, int]) -> SymbolicPlanner | None:
         for is_tight in (False, True):
-            if (planner := self._plan(inputs, named, is_tight)) is None:
+            planner = self._plan_ahead(inputs, named, is_tight) or self._plan(inputs, named, is_tight)
+            if planner is None:
                 return None
             planner.report_lacking(self._settings)
             try:
@@ -105,6 +106,16 @@ class Versions:
                 self._settings.adopt(planner.programs, executables)
                 return planner
         return None
+
+    def _plan_ahead(
+        self, inputs: Sequence[Any], named: Mapping[Any, int], is_tight: bool
+    ) -> SymbolicPlanner | None:
+        """For the sizes of a later call, if that plan serves this one too."""
+        later = lengthen_caches(self._module, named, _find_shape_env(self._traced))
+        if later is None or (planner := self._plan(inputs, later, is_tight)) is None:
+            return None
+        admits = make_formula(list(named), _print_guards(planner.symbols, later))
+        return planner if admits(*named.values()) else None
 
     def _plan(
         self, inputs: Sequence[Any], named: Mapping[Any, int], is_tight: bool

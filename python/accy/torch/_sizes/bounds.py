@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
-from torch.fx import GraphModule
+from torch.fx import Graph, GraphModule
 from torch.utils._pytree import tree_leaves
 
 from accy._size import get_bound, is_dynamic
@@ -45,16 +45,20 @@ def clip_range(known: Any) -> tuple[int, int]:
     return int(max(known.lower, -limit)), int(min(known.upper, limit))
 
 
+def find_attended(graph: Graph) -> Iterator[tuple[Any, Any]]:
+    """Pairs of operands of attention. The queries and the keys are among them."""
+    for node in graph.nodes:
+        if node.op == "call_function" and "attention" in str(node.target):
+            operands = [each.meta.get("val") for each in node.all_input_nodes[:3]]
+            tensors = [x for x in operands if _is_dense(x) and x.dim() > 1]
+            yield from ((tensors[0], x) for x in tensors)
+
+
 def _find_shapes(module: GraphModule) -> Iterator[Sequence[Any]]:
     for graph in (each.graph for each in module.modules() if isinstance(each, GraphModule)):
-        for node in graph.nodes:
-            yield from (x.shape for x in tree_leaves(node.meta.get("val")) if _is_dense(x))
-            if "attention" in str(node.target):
-                # The scores of an op have a type too. Queries and keys are its first operands, or
-                # follow a gradient.
-                operands = [each.meta.get("val") for each in node.all_input_nodes[:3]]
-                if tensors := [x for x in operands if _is_dense(x) and x.dim() > 1]:
-                    yield from (_Scores((*tensors[0].shape[:-1], x.shape[-2])) for x in tensors[1:])
+        values = tree_leaves([node.meta.get("val") for node in graph.nodes])
+        yield from (x.shape for x in values if _is_dense(x))
+        yield from (_Scores((*x.shape[:-1], y.shape[-2])) for x, y in find_attended(graph))
 
 
 class _Scores(tuple[Any, ...]):

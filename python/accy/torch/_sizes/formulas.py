@@ -15,6 +15,7 @@ Formula = Callable[..., Any]
 
 # What the text of a Size, or of one of PyTorch's expressions, may name.
 _NAMES = {"floordiv": operator.floordiv, "mod": operator.mod, "math": math, "torch": torch}
+_NAMES |= {"inf": math.inf, "nan": math.nan}
 
 
 def make_formula(parameters: Sequence[object], text: str) -> Formula:
@@ -22,8 +23,14 @@ def make_formula(parameters: Sequence[object], text: str) -> Formula:
     return formula
 
 
+class _Printer(PythonPrinter):  # type: ignore[misc]
+    def _print_Float(self, number: Any) -> str:
+        """SymPy's 15 digits would not give the same float."""
+        return repr(float(number))
+
+
 def print_number(expression: Any) -> str:
-    return str(PythonPrinter().doprint(expression))
+    return str(_Printer().doprint(expression))
 
 
 def _find_readings(placeholders: Sequence[Node]) -> Iterator[tuple[Any, str]]:

@@ -95,6 +95,11 @@ class OpenSymbols(Symbols):
         except (_NoFormula, OverflowError):
             pass
 
+    def fill_in(self, expression: Any) -> Any:
+        """With numbers for the symbols that are not open."""
+        closed = expression.free_symbols - self.sizes.keys()
+        return expression.xreplace({symbol: self._values[symbol] for symbol in closed})
+
     def pin(self, symbols: Iterable[Any]) -> None:
         self.guards.pinned.update(str(self.sizes[each]) for each in symbols if each in self.sizes)
 
