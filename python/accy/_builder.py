@@ -12,7 +12,7 @@ from accy import _native, _shapes
 from accy._attributes import print_attributes
 from accy._elementwise import Direction, ElementwiseOps
 from accy._nibble_builder import NibbleBuilder
-from accy._size import Size, is_dynamic
+from accy._size import Size, get_typical, is_dynamic
 from accy._size_builder import SizeBuilder
 from accy._types import TensorType, to_dtype
 from accy._value import Number, Operand, Value
@@ -125,9 +125,11 @@ class Builder(ElementwiseOps):
         tensor = TensorType.of(shape, dtype)
         if tensor.is_packed:
             return self._nibbles.full(tensor, value)
-        if isinstance(value, Size):
-            scalar = self._sizes.make_scalar(value, tensor.dtype)
-            return self.broadcast_in_dim(scalar, shape, ()) if tensor.shape else scalar
+        if isinstance(value, Size) and not tensor.shape:
+            return self._sizes.make_scalar(value, tensor.dtype)
+        # A constant that is empty at the typical sizes would lose its value.
+        if isinstance(value, Size) or (is_dynamic(tensor.shape) and 0 in map(get_typical, shape)):
+            return self.broadcast_in_dim(self.full((), value, dtype), shape, ())
         with np.errstate(over="ignore"):
             element = np.array(value, tensor.dtype)
         if element.ndim or (tensor.dtype.kind in "biu" and element.item() != value):

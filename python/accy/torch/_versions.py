@@ -14,7 +14,15 @@ from torch.utils._pytree import tree_leaves
 from accy import CompileError
 
 from ._settings import Settings
-from ._sizes import Formula, OpenSymbols, Sources, clip_range, lengthen_caches, make_formula, open_symbols
+from ._sizes import (
+    Formula,
+    OpenSymbols,
+    Sources,
+    clip_range,
+    lengthen_caches,
+    make_formula,
+    open_symbols,
+)
 from ._storage import reads_offsets
 from ._symbolic_planner import SymbolicPlanner
 from ._symbols import pair_up, read_symbols
@@ -92,7 +100,9 @@ class Versions:
 
     def _compile(self, inputs: Sequence[Any], named: Mapping[Any, int]) -> SymbolicPlanner | None:
         for is_tight in (False, True):
-            planner = self._plan_ahead(inputs, named, is_tight) or self._plan(inputs, named, is_tight)
+            planner = self._plan_ahead(inputs, named, is_tight) or self._plan(
+                inputs, named, is_tight
+            )
             if planner is None:
                 return None
             planner.report_lacking(self._settings)
