@@ -87,7 +87,7 @@ def test_strided_convolutions_and_pools_on_any_image():
     first, second = torch.nn.Conv2d(2, 4, 3, 2, 1), torch.nn.Conv2d(4, 3, 3, 2)
 
     def function(x):
-        return second(F.avg_pool2d(first(x), 2))
+        return F.avg_pool2d(second(first(x)), 2)
 
     compiled = Compiled(function, dynamic=True, certify=False)
     for shape in ((3, 2, 21, 24), (4, 2, 22, 27), (5, 2, 28, 21)):

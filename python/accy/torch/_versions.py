@@ -31,6 +31,8 @@ _logger = logging.getLogger("accy.torch")
 
 # Older ones come back from the disk cache.
 MOST_VERSIONS = 256
+# A lowering may pass the compiler's limit with a tensor that the graph does not show.
+_MOST_GROWTHS = (None, 32, 8, 2)
 
 
 class _Version(NamedTuple):
@@ -99,9 +101,9 @@ class Versions:
         _logger.info("A graph is compiled for each shape, as %s", reason)
 
     def _compile(self, inputs: Sequence[Any], named: Mapping[Any, int]) -> SymbolicPlanner | None:
-        for is_tight in (False, True):
-            planner = self._plan_ahead(inputs, named, is_tight) or self._plan(
-                inputs, named, is_tight
+        for most_growth in _MOST_GROWTHS:
+            planner = self._plan_ahead(inputs, named, most_growth) or self._plan(
+                inputs, named, most_growth
             )
             if planner is None:
                 return None
@@ -109,7 +111,7 @@ class Versions:
             try:
                 executables = self._settings.compile(planner.programs)
             except CompileError as error:
-                if is_tight or "limit" not in str(error):
+                if most_growth == _MOST_GROWTHS[-1] or "limit" not in str(error):
                     self._give_up(f"the compiler refuses it with symbols: {error}")
                     return None
             else:
@@ -118,23 +120,25 @@ class Versions:
         return None
 
     def _plan_ahead(
-        self, inputs: Sequence[Any], named: Mapping[Any, int], is_tight: bool
+        self, inputs: Sequence[Any], named: Mapping[Any, int], most_growth: int | None
     ) -> SymbolicPlanner | None:
         """For the sizes of a later call, if that plan serves this one too."""
         later = lengthen_caches(self._module, named, _find_shape_env(self._traced))
-        if later is None or (planner := self._plan(inputs, later, is_tight)) is None:
+        if later is None or (planner := self._plan(inputs, later, most_growth)) is None:
             return None
         admits = make_formula(list(named), _print_guards(planner.symbols, later))
         return planner if admits(*named.values()) else None
 
     def _plan(
-        self, inputs: Sequence[Any], named: Mapping[Any, int], is_tight: bool
+        self, inputs: Sequence[Any], named: Mapping[Any, int], most_growth: int | None
     ) -> SymbolicPlanner | None:
         values = read_symbols(self._module, inputs)
         values |= {symbol: sympy.Integer(value) for symbol, value in named.items()}
         known = _find_shape_env(self._traced).var_to_range
         ranges = {symbol: clip_range(known.get(symbol)) for symbol in named}
-        while (symbols := open_symbols(self._module, values, ranges, is_tight=is_tight)).sizes:
+        while (
+            symbols := open_symbols(self._module, values, ranges, most_growth=most_growth)
+        ).sizes:
             planner = SymbolicPlanner(self._module, inputs, symbols, [*named], self._settings.tf32)
             if (reason := planner.find_obstacle()) is None:
                 return planner

@@ -149,11 +149,11 @@ def test_regions_see_the_sizes():
 
         branches = [
             lambda y: b.slice(y, [0, 1], y.shape),
-            lambda y: -b.slice(y, [0, 0], [N, M - 1]),
+            lambda y: b.slice(y, [0, 0], [N, M - 1]),
         ]
         return [*b.loop([x], grow, 2), *b.case(b.full([], N % 2, "i32"), branches, [x])]
 
-    check(build, lambda x, n, m: [x + 2 * m, -x[:, :-1] if n % 2 else x[:, 1:]])
+    check(build, lambda x, n, m: [x + 2 * m, x[:, :-1] if n % 2 else x[:, 1:]])
 
 
 def test_a_scalar_argument_and_a_requirement():

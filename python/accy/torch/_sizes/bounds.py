@@ -132,7 +132,7 @@ def open_symbols(
     ranges: Mapping[Any, tuple[int, int]],
     *,
     is_final: bool = False,
-    is_tight: bool = False,
+    most_growth: int | None = None,
 ) -> OpenSymbols:
     """Keeps open the symbols that have a range, with the widest bounds that the tensors allow.
 
@@ -140,8 +140,9 @@ def open_symbols(
     """
     known = {x: _Range(least, int(values[x]), most) for x, (least, most) in ranges.items()}
     chooser, generous = _Chooser(module, values, known), _GENEROUS * (_GROWTH if is_final else 1)
-    growths = [2] if is_tight else [generous >> n for n in range(generous.bit_length())]
-    for trusts_ends in [True] if is_final else [False] if is_tight else [True, False]:
+    first = most_growth or generous
+    growths = [first >> n for n in range(first.bit_length())]
+    for trusts_ends in [True] if is_final else [False] if most_growth else [True, False]:
         for growth in growths:
             options = growth, generous, trusts_ends, not is_final
             is_wide = is_final or growth <= _LEAST_GROWTH
