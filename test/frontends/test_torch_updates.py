@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_map_only
 from torch_harness import Compiled, assert_close, check, leaf
 
 from accy.torch import FallbackWarning
-from accy.torch._planner import _Planner
+from accy.torch._planner import Planner
 
 ADAM = {"lr": 0.1, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.1, "eps": 1e-8}
 SGD = {"lr": 0.1, "momentum": 0.9, "weight_decay": 0.1, "dampening": 0.0, "is_first_step": False}
@@ -29,13 +29,13 @@ def check_updates(function, *arguments):
 @pytest.fixture
 def planned(monkeypatch):
     """The steps that call programs, each with the tensors that it reads and that it updates."""
-    calls, call_program = [], _Planner._call_program
+    calls, call_program = [], Planner._call_program
 
     def record(planner, fresh):
         calls.append(call_program(planner, fresh))
         return calls[-1]
 
-    monkeypatch.setattr(_Planner, "_call_program", record)
+    monkeypatch.setattr(Planner, "_call_program", record)
     return calls
 
 
@@ -147,7 +147,7 @@ def test_ops_on_the_cpu_stay_out_of_a_gpus_program():
     with FakeTensorMode():
         inputs = torch.empty(8, device="cuda"), torch.empty(())
         module = make_fx(function, tracing_mode="fake")(*inputs)
-    planner = _Planner(module, inputs, tf32=False)
+    planner = Planner(module, inputs, tf32=False)
     for node in module.graph.nodes:
         planner.visit(node)
     (program,) = planner.programs

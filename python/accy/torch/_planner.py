@@ -46,9 +46,15 @@ aten: Any = torch.ops.aten
 
 class Planner(Translator):
     def __init__(
-        self, module: GraphModule, inputs: Sequence[object], symbols: Symbols, tf32: bool
+        self,
+        module: GraphModule,
+        inputs: Sequence[object],
+        tf32: bool,
+        symbols: Symbols | None = None,
     ) -> None:
+        """By default, each symbol is the number that it is in these inputs."""
         self.tf32 = tf32
+        symbols = symbols or Symbols(read_symbols(module, inputs))
         placeholders = module.graph.find_nodes(op="placeholder")
         storage = Storage(symbols, dict(zip(placeholders, inputs, strict=True)))
         super().__init__(module, symbols, storage)
@@ -273,7 +279,7 @@ class Planner(Translator):
 
 def specialize(module: GraphModule, inputs: Sequence[object], settings: Settings) -> GraphModule:
     """A module that runs the graph on any inputs of these shapes and strides."""
-    planner = Planner(module, inputs, Symbols(read_symbols(module, inputs)), settings.tf32)
+    planner = Planner(module, inputs, settings.tf32)
     for node in module.graph.nodes:
         planner.visit(node)
     planner.report_lacking(settings)

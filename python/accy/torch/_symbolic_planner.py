@@ -29,7 +29,7 @@ class SymbolicPlanner(Planner):
         parameters: Sequence[object],
         tf32: bool,
     ) -> None:
-        super().__init__(module, inputs, symbols, tf32)
+        super().__init__(module, inputs, tf32, symbols)
         self._parameters = parameters
         with self.steps.inserting_before():
             self._values = self.steps.placeholder("accy_symbols")
