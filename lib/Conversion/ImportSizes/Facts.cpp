@@ -68,6 +68,19 @@ static std::optional<Size> findExtremum(const Size &size) {
   return std::nullopt;
 }
 
+/// For `k * floordiv(x, d) + c`, a size in x that is negative where that is.
+static std::optional<Size> undoQuotient(const Size &size) {
+  const Size::Term &term = size.getTerms().front();
+  if (term.atoms.size() != 1 || !(size - Size(term)).isConstant())
+    return std::nullopt;
+  const Size::Atom &atom = *term.atoms[0];
+  if (atom.kind != Size::Atom::Quotient || !atom.rhs.isConstant())
+    return std::nullopt;
+  Size room = divideFloorSigned(size.getConstant(), std::abs(term.factor));
+  return term.factor > 0 ? atom.lhs + room * atom.rhs
+                         : (room + 1) * atom.rhs - 1 - atom.lhs;
+}
+
 static LogicalResult refuse(Location loc, const Twine &message) {
   return emitError(loc, "no dynamic sizes within the bounds suit the program: ")
          << message.str();
@@ -192,6 +205,8 @@ LogicalResult Symbols::require(Location loc, const Size &given,
     return success();
   if (size.getBound() < 0)
     return refuse(loc, message);
+  if (std::optional<Size> plain = undoQuotient(size))
+    return require(loc, *plain, message);
   for (Symbol symbol : rankSymbols(size)) {
     std::optional<Line> line = findLine(size, symbol);
     if (!line)
