@@ -51,8 +51,8 @@ public:
                               const llvm::Twine &message);
   mlir::LogicalResult equate(mlir::Location loc, const Size &lhs,
                              const Size &rhs, const llvm::Twine &message);
-  /// Makes the size a symbol of that name, if it can be one.
-  void name(llvm::StringRef name, const Size &size);
+  /// Makes the size a symbol of that name, and says whether it became one.
+  bool name(llvm::StringRef name, const Size &size);
 
 private:
   struct Entry {

@@ -185,17 +185,18 @@ bool Symbols::eliminate(const Size &zero) {
   return false;
 }
 
-void Symbols::name(StringRef name, const Size &size) {
+bool Symbols::name(StringRef name, const Size &size) {
   auto isLetter = [](char c) { return llvm::isAlnum(c) || c == '_'; };
   if (name.empty() || entries.contains(name) || !llvm::all_of(name, isLetter))
-    return;
+    return false;
   Size known = resolve(size);
   SmallVector<Symbol> symbols = rankSymbols(known);
   // With two that lack a name, another round will know which is meant.
-  if (llvm::count_if(symbols, [&](const Symbol &symbol) {
-        return !entries.at(symbol.name).isNamed;
-      }) == 1)
-    introduce(name.str(), known, 1, symbols.front(), /*isNamed=*/true);
+  auto lacksName = [&](const Symbol &symbol) {
+    return !entries.at(symbol.name).isNamed;
+  };
+  return llvm::count_if(symbols, lacksName) == 1 &&
+         introduce(name.str(), known, 1, symbols.front(), /*isNamed=*/true);
 }
 
 LogicalResult Symbols::require(Location loc, const Size &given,

@@ -285,12 +285,16 @@ Imported Importer::importCall(Operation *op, func::FuncOp callee,
     return op->emitOpError("operands must be (")
            << callee.getArgumentTypes() << ")";
   // JAX passes the value of each symbol, under its name.
+  bool isOutOfDate = false;
   for (auto [number, operand] : llvm::enumerate(operands))
     if (auto name =
             callee.getArgAttrOfType<StringAttr>(number, "jax.global_constant");
         name && !name.empty() && !sizes.symbols.empty())
       if (std::optional<Size> value = sizes.evaluateScalar(operand))
-        sizes.symbols.name(name, *value);
+        isOutOfDate |= sizes.symbols.name(name, *value);
+  // The import starts again anyway, and the callee is most of the program.
+  if (isOutOfDate)
+    return failure();
   IRMapping frame;
   llvm::SaveAndRestore<LocationAttr> inside(callSite, op->getLoc());
   return importBody(callee.getBody(), operands, frame);

@@ -48,9 +48,13 @@ LogicalResult accy::checkTensorType(Location loc, Type type) {
   auto tensor = dyn_cast<TensorType>(type);
   if (!tensor)
     return emitError(loc) << type << " is not supported: values are tensors";
+  if (!tensor.hasRank())
+    return emitError(loc) << type
+                          << " has a dynamic rank, which is not supported";
   if (!tensor.hasStaticShape())
     return emitError(loc) << type
-                          << " has a dynamic shape; all sizes must be static";
+                          << " has a dynamic shape; Accy's ops have typical "
+                             "sizes in their types, and symbols in accy.shape";
   if (tensor.getRank() > kMaxRank)
     return emitError(loc) << "rank " << tensor.getRank()
                           << " is past the limit of " << kMaxRank;
