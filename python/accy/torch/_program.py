@@ -233,6 +233,9 @@ class SymbolicProgram(Program):
         arrays += *fresh, *updated, *map(operator.call, scratch[: len(scratch) - has_arena])
         if sizes is not None and has_arena:
             arrays.append(slots[-1].empty((sizes.arena_bytes,), (1,), torch.uint8))
-        checks = [Check(x.error, x.message, n) for x, n in zip(self.checks, checked, strict=True)]
+        checks = checked and [
+            Check(each.error, each.message, size)
+            for each, size in zip(self.checks, checked, strict=True)
+        ]
         self._launch(_native.Call(signature, arrays, sizes), arrays, sizes, checks)
         return fresh
