@@ -61,6 +61,13 @@ class _Convolution:
         return _convolve(self.b, image, features, sweeps, batch_groups=self.groups, dims=dims)
 
 
+def _pin_channels(groups: int, x: Value, weight: Value, *others: Value) -> int:
+    """Only static ones can be cut in groups."""
+    if groups > 1:
+        _ = [int(each.shape[1]) for each in (x, weight, *others)], int(weight.shape[0])
+    return groups
+
+
 @lowers(aten.convolution)
 def convolution(
     b: Emitter,
@@ -76,7 +83,7 @@ def convolution(
 ) -> Value:
     shapes = (b.result.shape, x.shape) if transposed else (x.shape, b.result.shape)
     sweeps = plan_sweeps(len(x.shape) - 2, *shapes, weight.shape, stride, padding, dilation)
-    products = _Convolution(b, sweeps, groups)
+    products = _Convolution(b, sweeps, _pin_channels(groups, x, weight))
     y = products.image(x, weight) if transposed else products.features(x, weight)
     return y if bias is None else y + b.broadcast_in_dim(b.cast(bias, y.dtype), y.shape, [1])
 
@@ -99,7 +106,7 @@ def convolution_backward(
     image, features = (upstream, x) if transposed else (x, upstream)
     rank = len(x.shape) - 2
     sweeps = plan_sweeps(rank, image.shape, features.shape, weight.shape, stride, padding, dilation)
-    products = _Convolution(b, sweeps, groups)
+    products = _Convolution(b, sweeps, _pin_channels(groups, x, weight, upstream))
     of_input = products.features if transposed else products.image
     return [
         of_input(upstream, weight) if wanted[0] else None,
