@@ -27,7 +27,7 @@ private:
   std::string describeBudget() const;
   StringRef findDoubt(ArrayRef<Term> constraints) const;
   bool isEmptyByRanges(ArrayRef<Term> constraints);
-  bool holdsInAllCalls(const Term &goal);
+  bool holdsInAllCalls(Term goal);
   Verdict proveClaim(const Claim &claim, const Term &goal);
   Verdict proveClaims();
   bool dependsOnData(const Store &store) const;
@@ -104,9 +104,22 @@ bool Prover::isEmptyByRanges(ArrayRef<Term> constraints) {
 
 /// Hundreds of accesses have one coordinate, such as the batch, which the grid
 /// alone keeps under its size.
-bool Prover::holdsInAllCalls(const Term &goal) {
+bool Prover::holdsInAllCalls(Term goal) {
   if (model.sizeVariables.empty())
     return false;
+  // Whatever is clamped to a size, that size is enough.
+  auto isSize = [&](const Term &term) {
+    return !term.isConstant() &&
+           llvm::all_of(terms.getAtoms(term), [&](AtomId atom) {
+             return terms[atom].kind != Atom::Variable ||
+                    llvm::is_contained(model.sizeVariables, atom);
+           });
+  };
+  for (const auto &[atom, factor] : llvm::to_vector(goal.addends))
+    if (ArrayRef<Term> sides = terms[atom].operands;
+        terms[atom].kind == Atom::Min && factor < 0 &&
+        isSize(sides[0]) != isSize(sides[1]))
+      goal.add(sides[isSize(sides[1])] - Term::of(atom), factor);
   auto [known, isNew] = lemmas.try_emplace(goal);
   if (isNew)
     known->second = follows(terms, budget, model.scopes.front().guards, goal);

@@ -45,6 +45,13 @@ Term ModelBuilder::getMonomial(const Size &monomial) {
                ? terms.modulo(lhs, rhs.constant)
            : atom.kind == Size::Atom::Min ? terms.min(lhs, rhs)
                                           : terms.max(lhs, rhs);
+    // Neither grows faster than the dividend, which rationals would not show.
+    if (Integer least(atom.lhs.getLeast()); divides && !scope)
+      addConstraint(terms, model.sizeFacts,
+                    lhs - least - term +
+                        (atom.kind == Size::Atom::Quotient
+                             ? floorDiv(least, rhs.constant)
+                             : mod(least, rhs.constant)));
   }
   return monomials[monomial] = term;
 }
@@ -55,6 +62,9 @@ Term ModelBuilder::getSize(const Size &size) {
     if (!term.atoms.empty())
       sum.add(getMonomial(Size(Size::Term{term.atoms, 1})),
               Integer(term.factor));
+  // The variables of products do not show that s t - t is never negative.
+  if (!scope && sum.addends.size() > 1)
+    addConstraint(terms, model.sizeFacts, sum - size.getLeast());
   return sum;
 }
 
@@ -67,13 +77,25 @@ void ModelBuilder::assumeSizes(Scope &launch) {
   for (const Size &requirement : requirements)
     if (requirement.getLeast() < 0)
       addConstraint(terms, model.sizeFacts, getSize(requirement));
-  // A product is 0 if a factor is.
+  // A product is 0 if a factor is, and s t - t is 0 if s is at its least of 1.
   for (const auto &[product, term] : monomials)
-    for (const auto &[factor, own] : monomials)
-      if (std::optional<Size> rest = product.divideExactly(factor);
-          rest && *rest != 1 && factor.getLeast() == 0 && rest->getLeast() >= 0)
+    for (const auto &[factor, own] : monomials) {
+      std::optional<Size> rest = product.divideExactly(factor);
+      if (!rest || *rest == 1 || rest->getLeast() < 0)
+        continue;
+      Integer least(factor.getLeast());
+      auto other = monomials.find(*rest);
+      if (least != 0 && other == monomials.end())
+        continue;
+      Term most = (own - least) * Integer(rest->getBound());
+      if (least != 0)
+        most.add(other->second, least);
+      addConstraint(terms, model.sizeFacts, most - term);
+      // A variant's kernel does not multiply by a symbol that has one value.
+      if (rest->getLeast() == rest->getBound() && factor.getLeast() >= 0)
         addConstraint(terms, model.sizeFacts,
-                      own * Integer(rest->getBound()) - term);
+                      term - own * Integer(rest->getLeast()));
+    }
   llvm::append_range(launch.guards,
                      llvm::concat<Term>(isNeeded, model.sizeFacts));
   launchGuards = launch.guards.size();
@@ -160,6 +182,8 @@ Coordinates ModelBuilder::claimBelow(Operation *op, const Term &offset,
       if (run.isWhole() || stride == count)
         continue;
       Term step = getSize(stride);
+      if (step.isConstant() && !stride.isConstant())
+        break;
       Integer row(0);
       if (!step.isConstant())
         row = offset.getFactor(step.addends[0].atom) / step.addends[0].factor;

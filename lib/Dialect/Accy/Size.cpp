@@ -118,19 +118,42 @@ llvm::SmallVector<Symbol> Size::getSymbols() const {
   return symbols;
 }
 
-static std::pair<int64_t, int64_t> getRange(const Size &size) {
+static std::pair<int64_t, int64_t> addRanges(const Size &size, bool isShifted) {
   int64_t least = 0, bound = 0;
   for (const Term &term : size.getTerms()) {
     std::pair<int64_t, int64_t> range{term.factor, term.factor};
-    for (const AtomRef &atom : term.atoms)
-      range = std::minmax({multiply(range.first, atom->least),
-                           multiply(range.first, atom->bound),
-                           multiply(range.second, atom->least),
-                           multiply(range.second, atom->bound)});
+    for (const AtomRef &atom : term.atoms) {
+      int64_t low = isShifted ? 0 : atom->least,
+              high = isShifted ? add(atom->bound, -atom->least) : atom->bound;
+      range = std::minmax(
+          {multiply(range.first, low), multiply(range.first, high),
+           multiply(range.second, low), multiply(range.second, high)});
+    }
     least = add(least, range.first);
     bound = add(bound, range.second);
   }
   return {least, bound};
+}
+
+/// With each atom counted from its least value, s t - t is (s - 1) t.
+static Size shift(const Size &size) {
+  Size shifted;
+  for (const Term &term : size.getTerms()) {
+    Size product = term.factor;
+    for (const AtomRef &atom : term.atoms)
+      product = product * (Size(Term{{atom}, 1}) + atom->least);
+    shifted = shifted + product;
+  }
+  return shifted;
+}
+
+static std::pair<int64_t, int64_t> getRange(const Size &size) {
+  auto [least, bound] = addRanges(size, /*isShifted=*/false);
+  if (size.getTerms().size() < 2 || size.getTerms()[0].atoms.size() < 2 ||
+      least == -INT64_MAX || bound == INT64_MAX)
+    return {least, bound};
+  auto [low, high] = addRanges(shift(size), /*isShifted=*/true);
+  return {std::max(least, low), std::min(bound, high)};
 }
 
 int64_t Size::getLeast() const { return getRange(*this).first; }
@@ -170,17 +193,6 @@ static llvm::SmallVector<Size, 2> getLowerBounds(Term term, size_t number) {
 
 static bool isNeverNegative(const Size &size, int depth) {
   if (size.getLeast() >= 0)
-    return true;
-  // With each atom counted from its least value, s t - t is (s - 1) t.
-  Size shifted;
-  for (const Term &term : size.getTerms()) {
-    Size product = term.factor;
-    for (const AtomRef &atom : term.atoms)
-      product = product * (Size(Term{{atom}, 1}) + atom->least);
-    shifted = shifted + product;
-  }
-  if (llvm::all_of(shifted.getTerms(),
-                   [](const Term &term) { return term.factor > 0; }))
     return true;
   for (const Term &term : size.getTerms())
     for (size_t number = 0; depth > 0 && number < term.atoms.size(); ++number)
@@ -288,6 +300,9 @@ Size Size::floorDiv(const Size &by) const {
                      std::max<int64_t>(getBound(), 0) / divisor.getLeast()});
   }
   int64_t number = divisor.getConstant(), common = number;
+  // Frontends round up as -(-x / n), and each size should have one form.
+  if (!isConstant() && terms[0].factor < 0)
+    return (*this * -1 + number - 1).floorDiv(number) * -1;
   Size whole = divideFloorSigned(getConstant(), number), rest;
   for (const Term &term : terms) {
     if (term.atoms.empty())
