@@ -7,6 +7,7 @@ accy_add_mlir_library(AccyAnalysis
   Lines.cpp
   Product.cpp
   Registers.cpp
+  SizeMask.cpp
   Strides.cpp
 
   LINK

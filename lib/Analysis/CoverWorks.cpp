@@ -49,6 +49,7 @@ private:
     return buffers.getOrInsertLeaderValue(tensor);
   }
   const Coverage *find(Value tensor);
+  Coverage coverUnread(WorkOp work, Value operand);
   bool visit(WorkOp work, bool givesUp);
 
   Operation *terminator;
@@ -117,6 +118,18 @@ const Coverage *Coverer::find(Value tensor) {
   return found != fixed.end() ? &found->second : needs.find(getBuffer(tensor));
 }
 
+/// As another result of the same op, so that it adds no work.
+Coverage Coverer::coverUnread(WorkOp work, Value operand) {
+  auto pairs = llvm::zip_equal(work.getOutputs(), work.getYieldedValues());
+  for (auto [output, tensor] : pairs)
+    for (auto [other, sibling] : pairs)
+      if (output == operand && find(other) && tensor.getDefiningOp() &&
+          tensor.getDefiningOp() == sibling.getDefiningOp() &&
+          countElements(tensor) == countElements(sibling))
+        return *find(other);
+  return countElements(operand);
+}
+
 static bool holds(const Coverage &room, const Coverage &needed) {
   return room.unite(needed).count().isAtMost(room.count());
 }
@@ -176,12 +189,12 @@ bool Coverer::copyCrampedResults() {
 }
 
 void Coverer::annotate() {
-  // No work reads scratch, or what steers the host.
+  // No work reads scratch, what steers the host, or the keys of a last merge.
   bool hasUnread = false;
   for (WorkOp work : works)
     for (Value operand : work.getOperands())
       if (!find(operand))
-        hasUnread |= needs.add(getBuffer(operand), countElements(operand));
+        hasUnread |= needs.add(getBuffer(operand), coverUnread(work, operand));
   if (hasUnread)
     settle();
   for (WorkOp work : works)

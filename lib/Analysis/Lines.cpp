@@ -131,7 +131,8 @@ Coverages Lines::splitWithin() const {
 }
 
 Coverage Lines::coverChunks(int64_t size) const {
-  return {llvm::divideCeilSigned(length, size), within.count().ceilDiv(size)};
+  int64_t extent = llvm::divideCeilSigned(length, size);
+  return {extent, within.count().ceilDiv(size).min(extent)};
 }
 
 Grain Lines::findGrain(int64_t step) const {

@@ -2,8 +2,10 @@
 
 #include "Accy/Builders/TileLoops.h"
 
+#include "Accy/Dialect/Accy/AccyOps.h"
 #include "Accy/Dialect/Tile/TileOps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Iterators.h"
@@ -59,6 +61,13 @@ bool tile::onlyReads(Operation *op) {
   return effects && llvm::all_of(*effects, [](auto &effect) {
            return isa<MemoryEffects::Read>(effect.getEffect());
          });
+}
+
+bool tile::isRepeatable(Operation *op) {
+  if (isa<arith::DivUIOp, arith::RemUIOp>(op) &&
+      op->getOperand(1).getDefiningOp<SizeOp>())
+    return op->getResult(0).getType().isIndex();
+  return isPure(op);
 }
 
 bool tile::isComputedFrom(Value value, function_ref<bool(Value)> isGiven,

@@ -2,6 +2,7 @@
 
 #include "OperandPath.h"
 #include "Accy/Analysis/Demand.h"
+#include "Accy/Analysis/SizeMask.h"
 #include "Tensors.h"
 
 #include "Packing.h"
@@ -68,6 +69,7 @@ namespace {
 /// the views there simplify. What it stands for is put in last.
 struct Unpadding {
   Index enter(PadOp pad, const Index &position);
+  void enter(const SizeMask &mask, const Index &position, IndexReader read);
   Index resolve(Index index) const {
     for (auto &[variable, value] : llvm::reverse(variables))
       index = space.substitute(index, variable, value);
@@ -99,6 +101,16 @@ Index Unpadding::enter(PadOp pad, const Index &position) {
   return space.linearize(coordinates, sizes);
 }
 
+void Unpadding::enter(const SizeMask &mask, const Index &position,
+                      IndexReader read) {
+  ArrayRef<int64_t> sizes = getSizes(mask.operand);
+  int64_t extent = sizes[mask.dimension];
+  Index coordinate =
+      resolve(space.delinearize(position, sizes)[mask.dimension]);
+  guards.push_back(
+      {read({mask.size, 0}, {0, extent}) - 1 - coordinate, extent});
+}
+
 Index OperandPath::follow(IndexSpace &space, Locator locate, const Index &row,
                           const Index &column, IndexReader read,
                           Guards *guards) const {
@@ -108,8 +120,12 @@ Index OperandPath::follow(IndexSpace &space, Locator locate, const Index &row,
   Index position = locate(row, column).position;
   Unpadding unpadding{space};
   for (Operation *op : steps)
-    position = isa<PadOp>(op) ? unpadding.enter(cast<PadOp>(op), position)
-                              : takeStep(space, op, position, read);
+    if (std::optional<SizeMask> mask = SizeMask::match(op))
+      unpadding.enter(*mask, position, read);
+    else if (auto pad = dyn_cast<PadOp>(op))
+      position = unpadding.enter(pad, position);
+    else
+      position = takeStep(space, op, position, read);
   if (guards)
     *guards = unpadding.guards;
   return unpadding.resolve(position);
@@ -143,6 +159,11 @@ bool OperandPath::trace(IndexSpace &space, Element element, const Index &row,
                  Unpadding{space}.enter(cast<PadOp>(op), element.position)};
       continue;
     }
+    if (std::optional<SizeMask> mask = SizeMask::match(op)) {
+      steps.push_back(op);
+      element.tensor = mask->operand;
+      continue;
+    }
     if (isa<AddOp, SubOp, MulOp>(op)) {
       data = isScale(space, {op->getOperand(0), element.position}, row, column);
       scales.push_back({op->getOperand(1 - data), element.position});
@@ -158,8 +179,8 @@ bool OperandPath::trace(IndexSpace &space, Element element, const Index &row,
                takeStep(space, op, element.position, read)};
   }
   source = element.tensor;
-  if (llvm::any_of(steps, llvm::IsaPred<PadOp>) &&
-      !llvm::all_of(steps, llvm::IsaPred<PadOp, ViewOpInterface>))
+  if (llvm::any_of(steps, llvm::IsaPred<PadOp, SelectOp>) &&
+      !llvm::all_of(steps, llvm::IsaPred<PadOp, SelectOp, ViewOpInterface>))
     return false;
   // The widening is given one element of the source, and can read no other.
   bool isReadAgain = false;

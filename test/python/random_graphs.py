@@ -203,17 +203,18 @@ class Graph:
             else merged(lax.select(mask, x.array, z.array), x, z)
         )
 
+    def list_bitcasts(self, x):
+        row = x.shape[-1] * x.dtype.itemsize if x.shape else 0
+        sizes = *range(x.dtype.itemsize + 1), row
+        return [each for each in INTEGERS if np.dtype(each).itemsize in sizes]
+
     def convert(self, x):
         dtype = np.dtype(self.random.choice(TYPES))
         if self.chance(0.15) and x.dtype != np.bool_:
             x = self.small(x) if is_float(x.dtype) else x
-            row = x.shape[-1] * x.dtype.itemsize if x.shape else 0
-            fitting = [
-                t
-                for t in INTEGERS
-                if np.dtype(t).itemsize <= x.dtype.itemsize or np.dtype(t).itemsize == row
-            ]
-            return Value(lax.bitcast_convert_type(x.array, self.random.choice(fitting)))
+            return Value(
+                lax.bitcast_convert_type(x.array, self.random.choice(self.list_bitcasts(x)))
+            )
         # XLA rounds twice on the way from the widest types to the narrowest.
         if is_float(dtype) and dtype.itemsize < 4 <= x.dtype.itemsize and x.dtype != np.float32:
             x = self.small(x, 100)

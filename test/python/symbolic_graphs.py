@@ -36,6 +36,10 @@ class SymbolicGraph(Graph):
     def list_scatters(self):
         return [op for op in super().list_scatters() if op != lax.scatter]
 
+    def list_bitcasts(self, x):
+        """JAX cannot run one that changes a symbolic shape."""
+        return [np.dtype(f"{kind}{x.dtype.itemsize}") for kind in "iu"]
+
     def most(self, size):
         return evaluate(size, self.bounds)
 
@@ -145,7 +149,8 @@ class SymbolicGraph(Graph):
         return sizes, [self.random.choice([1, 1, 2]) for _ in shape], padding
 
     def pool(self, x):
-        return super().pool(x) if self.is_filled(x) else None
+        """XLA aborts on some gradients of one, once JAX has put the sizes in."""
+        return super().pool(x) if self.is_filled(x) and x.dtype != np.float32 else None
 
     def convolve(self, x):
         if len(x.shape) < 2 or x.dtype not in (np.float16, BF16, np.float32):

@@ -29,10 +29,13 @@ llvm::SmallVector<mlir::Value> getUsedValues(mlir::Operation *op);
 
 bool onlyReads(mlir::Operation *op);
 
+/// Whether it is pure. So is a division by a size, whose lowering takes 0 too.
+bool isRepeatable(mlir::Operation *op);
+
 /// Whether ops that can be repeated lead from given values to `value`.
 bool isComputedFrom(
     mlir::Value value, llvm::function_ref<bool(mlir::Value)> isGiven,
-    llvm::function_ref<bool(mlir::Operation *)> canRepeat = mlir::isPure);
+    llvm::function_ref<bool(mlir::Operation *)> canRepeat = isRepeatable);
 
 /// Whether `value` can be computed for a later trip.
 bool followsFromTrip(mlir::scf::ForOp loop, mlir::Value value);

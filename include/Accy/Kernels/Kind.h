@@ -41,6 +41,18 @@ struct Steering {
   bool wantsAlignment = false;
   /// Whether a lower bound does, even with the same schedule.
   bool gainsFromBound = false;
+  /// A further size, which only multiplies the number of blocks.
+  Size batch = 1;
+  /// Whether it needs far fewer registers if its key is whole tiles.
+  bool wantsWholeTiles = false;
+
+  /// For a kind whose estimates say where the schedule should change.
+  static Steering byOctaves(const Size &key, const Size &batch) {
+    Steering steering{.key = key, .batch = batch};
+    for (int64_t end = 16; end < key.getBound() && end < kMaxElements; end *= 2)
+      steering.ladder.push_back(end);
+    return steering;
+  }
 };
 
 /// What a kind has found in one work's body, and all that follows from it.

@@ -99,7 +99,8 @@ bool Pipeliner::canFillAhead(Chunk &chunk) {
 bool Pipeliner::findChunks() {
   Chunk chunk;
   for (Operation &op : *loop.getBody()) {
-    if (chunk.acquire && !chunk.commit && !isa<CommitOp>(op) && !isPure(&op))
+    if (chunk.acquire && !chunk.commit && !isa<CommitOp>(op) &&
+        !isRepeatable(&op))
       chunk.transfers.push_back(&op);
     if (!llvm::is_contained(op.getOperands(), ring.getResult()))
       continue;
@@ -262,7 +263,7 @@ TripStart::TripStart(WaitOp wait) {
     if (slot && slot.getRing() == wait.getRing()) {
       fragments.push_back(load);
       registers += countRegisters(load.getType());
-    } else if (isa<AcquireOp>(op) || (isFilling && !isPure(op))) {
+    } else if (isa<AcquireOp>(op) || (isFilling && !isRepeatable(op))) {
       isFilling = !isa<CommitOp>(op);
       isStaged |= static_cast<bool>(load);
       filling.push_back(op);

@@ -31,7 +31,7 @@ SetVector<Operation *> tile::getFilling(Operation *acquire) {
   for (Operation *op = acquire;
        filling.empty() || !isa<CommitOp>(filling.back());
        op = op->getNextNode())
-    if (!isPure(op) || llvm::any_of(getUsedValues(op), isFilled))
+    if (!isRepeatable(op) || llvm::any_of(getUsedValues(op), isFilled))
       filling.insert(op);
   return filling;
 }

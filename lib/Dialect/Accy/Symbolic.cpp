@@ -102,8 +102,10 @@ SmallVector<int64_t> accy::getCombinedExtents(Operation *hero) {
               return getTensorType(op.getRhs()).getDimSize(dimension);
             });
       })
-      .Case<AttentionOp, AttentionPartsOp>(
-          [&](auto) { return Extents{AttentionView(hero).keys}; })
+      .Case([&](AttentionOp) { return Extents{AttentionView(hero).keys}; })
+      .Case([&](AttentionPartsOp op) {
+        return Extents{AttentionView(hero).keys, op.getParts()};
+      })
       .Case([&](AttentionGradOp) {
         AttentionView view(hero);
         return Extents{view.keys, view.queries};

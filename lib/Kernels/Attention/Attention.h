@@ -41,6 +41,13 @@ struct AttentionShape final : WorkShape {
   int64_t countStreamed() const { return holdsKeys() ? rows : view.keys; }
   /// The blocks that share one tile of what is held.
   int64_t countParts(const Schedule &schedule) const;
+  int64_t countFewestTiles(const Schedule &schedule) const {
+    return batches.countLeast() *
+           llvm::divideCeilSigned(held.countLeast(), schedule.tileM);
+  }
+  /// Those that a call has. A schedule's `splits` are for the fewest tiles, and
+  /// more tiles or fewer keys need fewer parts.
+  Size countCoveredParts(const Schedule &schedule) const;
   /// The blocks, unless they are persistent.
   int64_t countTiles(const Schedule &schedule) const {
     return batch * llvm::divideCeilSigned(countHeld(), schedule.tileM) *
@@ -48,7 +55,7 @@ struct AttentionShape final : WorkShape {
   }
   Size countCoveredTiles(const Schedule &schedule) const {
     return batches.count() * held.count().ceilDiv(schedule.tileM) *
-           countParts(schedule);
+           countCoveredParts(schedule);
   }
   /// Whether the held tiles pass through the ring into registers, so that the
   /// producer can load the next ones early.
@@ -78,9 +85,7 @@ struct AttentionShape final : WorkShape {
   Candidates listCandidates(WorkOp work, Target target) const override;
   bool fillsRegisters() const override { return true; }
   void explain(DecisionLog &log) const override;
-  Steering getSteering(const Schedule &) const override {
-    return {held.count(), {32, 512}};
-  }
+  Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;

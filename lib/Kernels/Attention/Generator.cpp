@@ -53,6 +53,22 @@ void accy::forEachHeldTile(Kernel &kernel, const AttentionShape &shape,
       builder.getBlockCount());
 }
 
+/// The heads whose streamed tensors fit L2 together. If a call decides their
+/// number, the last section may have fewer.
+static int64_t countSection(const AttentionShape &shape) {
+  const AttentionView &view = shape.view;
+  Size batches = shape.batches.count();
+  int64_t headBytes = shape.streamed.countTypical() *
+                      (view.depth + view.valueDepth) *
+                      getElementBytes(view.getElementType()) /
+                      std::max<int64_t>(shape.batch / view.batch, 1);
+  int64_t section = std::clamp<int64_t>(
+      kSectionBytes / std::max<int64_t>(headBytes, 1), 1, batches.getBound());
+  while (batches.isConstant() && batches.getConstant() % section != 0)
+    --section;
+  return section;
+}
+
 /// Under a causal mask the last queries and the first keys take longest, so
 /// they start first. Persistent blocks take their tiles in a fixed order, and
 /// should each get as many long ones. So a *section* of heads, whose streamed
@@ -62,20 +78,21 @@ void AttentionGenerator::findHeldTile(const Index &number) {
   IndexSpace &space = builder.space;
   Size count = shape.held.count().ceilDiv(schedule.tileM),
        batches = shape.batches.count();
-  int64_t section = 1;
-  int64_t headBytes = shape.streamed.countTypical() *
-                      (view.depth + view.valueDepth) *
-                      getElementBytes(view.getElementType()) /
-                      std::max<int64_t>(shape.batch / view.batch, 1);
-  if (schedule.persistent)
-    for (section = std::clamp<int64_t>(kSectionBytes /
-                                           std::max<int64_t>(headBytes, 1),
-                                       1, batches.getDivisor());
-         batches.getDivisor() % section != 0;)
-      --section;
-  Size sections = batches.floorDiv(section);
-  Indices block = builder.delinearize(
-      number, {sections, count, section, shape.countParts(schedule)});
+  int64_t section = schedule.persistent ? countSection(shape) : 1;
+  Size sections = batches.ceilDiv(section),
+       parts = shape.countCoveredParts(schedule);
+  Indices block =
+      builder.delinearize(number, {sections, count, section, parts});
+  if (Size last = (batches - 1).mod(section) + 1; last != section) {
+    Index rest =
+        builder.delinearize(number, {sections, count * section * parts})[1];
+    Indices inLast = builder.delinearize(rest, {count, last, parts});
+    Value isFull = builder.isBelow(block[0], sections - 1);
+    for (auto [own, other] : llvm::zip(llvm::drop_begin(block), inLast))
+      if (own != other)
+        own = builder.analyze(builder.select(isFull, builder.materialize(own),
+                                             builder.materialize(other)));
+  }
   batch = builder.expand(shape.batches, block[0] * section + block[2]);
   part = block[3];
   auto reverse = [&](const Index &tile) {
@@ -96,16 +113,22 @@ void AttentionGenerator::findHeldTile(const Index &number) {
 
 void AttentionGenerator::findTiles() {
   IndexSpace &space = builder.space;
-  int64_t width = kernel.schedule.tileN,
-          parts = shape.countParts(kernel.schedule);
+  int64_t width = kernel.schedule.tileN;
+  Size parts = shape.countCoveredParts(kernel.schedule);
   auto roundUp = [&](const Index &index, int64_t unit) {
     return space.floorDiv(index + unit - 1, unit);
   };
   Index begin = space.floorDiv(range.begin, width);
   Index end = builder.max(roundUp(range.end, width), begin);
-  if (parts > 1) {
+  if (parts != 1) {
     // The parts share what is visible, however little of the cache that is.
-    Index each = builder.max(roundUp(end - begin, parts), 0);
+    Index each;
+    if (parts.isConstant())
+      each = builder.max(roundUp(end - begin, parts.getConstant()), 0);
+    else
+      each = builder.delinearize(
+          builder.max(end - begin + builder.getSize(parts) - 1, 0),
+          {divideCeilSigned(bounds.column, width) + 1, parts})[0];
     Index skipped =
         each.isConstant()
             ? part * each.getConstant()

@@ -245,9 +245,9 @@ class Estimator {
 public:
   Estimator(const AttentionShape &shape, const Visibility &visibility,
             const Widths &widths, const Tiling &tiling);
-  double estimate(int64_t parts) const;
+  double estimate(int64_t batches, int64_t parts) const;
 
-  int64_t blocks, meanTrips = 0, mostTrips = 0;
+  int64_t tiles, meanTrips = 0, mostTrips = 0;
 
 private:
   const AttentionShape &shape;
@@ -262,9 +262,8 @@ Estimator::Estimator(const AttentionShape &shape, const Visibility &visibility,
     : shape(shape), widths(widths), schedule(tiling.schedule),
       block(tiling.block) {
   block.isPersistent = schedule.persistent;
-  int64_t tiles = divideCeilSigned(shape.held.countTypical(), schedule.tileM),
-          samples = std::min(tiles, kSampledTiles);
-  blocks = shape.batches.countTypical() * tiles;
+  tiles = divideCeilSigned(shape.held.countTypical(), schedule.tileM);
+  int64_t samples = std::min(tiles, kSampledTiles);
   for (int64_t sample = 0; sample < samples; ++sample) {
     int64_t tile = sample * (tiles - 1) / std::max<int64_t>(samples - 1, 1);
     int64_t trips = divideCeilSigned(
@@ -276,7 +275,7 @@ Estimator::Estimator(const AttentionShape &shape, const Visibility &visibility,
   meanTrips = divideCeilSigned(meanTrips, samples);
 }
 
-double Estimator::estimate(int64_t parts) const {
+double Estimator::estimate(int64_t batches, int64_t parts) const {
   const Gpu &gpu = block.gpu;
   auto run = [&](int64_t count, int64_t trips) {
     return block.estimate(widths.types.getFlopsPerSecond(gpu), count,
@@ -284,24 +283,47 @@ double Estimator::estimate(int64_t parts) const {
   };
   // In a small causal grid, the block that sees all keys ends last.
   double computing =
-      std::max(run(blocks * parts, meanTrips), run(1, mostTrips));
+      std::max(run(batches * tiles * parts, meanTrips), run(1, mostTrips));
   if (schedule.overlap)
     computing *= meanTrips >= kLeastOverlappedTrips * parts ? kOverlapGain
                                                             : 1 / kOverlapGain;
   // The keys of a few rows are read once, and so not from L2.
-  double reading = static_cast<double>(shape.batches.countTypical() *
-                                       mostTrips * block.copiedBytes) /
-                   gpu.memoryBytesPerSecond;
+  double reading =
+      static_cast<double>(batches * mostTrips * block.copiedBytes) /
+      gpu.memoryBytesPerSecond;
   double seconds =
       shape.rows > kMostPackedQueries
           ? computing
           : std::max(computing, reading) + 0.25 * std::min(computing, reading);
   if (parts == 1 || !isa<AttentionOp>(shape.view.op))
     return seconds;
-  auto partBytes = static_cast<double>(4 * shape.batches.countTypical() *
-                                       shape.held.countTypical() * widths.sums);
+  auto partBytes = static_cast<double>(4 * batches * shape.held.countTypical() *
+                                       widths.sums);
   return seconds + kLaunchSeconds +
          2 * static_cast<double>(parts) * partBytes / gpu.memoryBytesPerSecond;
+}
+
+Size AttentionShape::countCoveredParts(const Schedule &schedule) const {
+  if (isa<AttentionPartsOp>(view.op))
+    return getWithin(view.op)[1].count();
+  Size tiles = batches.count() * held.count().ceilDiv(schedule.tileM),
+       parts = countParts(schedule);
+  if (goal == Goal::ScoresGrad)
+    return parts;
+  if (!tiles.isConstant())
+    parts = (parts * countFewestTiles(schedule)).floorDiv(tiles).min(parts);
+  if (!streamed.isWhole())
+    parts = parts.min(streamed.count().floorDiv(kLeastKeysOfPart));
+  return parts.max(1);
+}
+
+Steering AttentionShape::getSteering(const Schedule &) const {
+  if (held.isWhole())
+    return Steering::byOctaves(batches.count(), 1);
+  Steering steering = Steering::byOctaves(held.count(), batches.count());
+  // Each streamed row's numbers would need a clamped address of their own.
+  steering.wantsWholeTiles = holdsKeys() && streamed.count() == held.count();
+  return steering;
 }
 
 Candidates AttentionShape::listCandidates(WorkOp, Target target) const {
@@ -309,8 +331,8 @@ Candidates AttentionShape::listCandidates(WorkOp, Target target) const {
   Visibility visibility(*this, target.fastMath, space,
                         space.addPosition(batch));
   // Every variant would have the parts, whose sums grow with the queries.
-  bool staysShort = held.count().getBound() <= 4 * held.countTypical() ||
-                    countHeld() <= kMostPackedQueries;
+  bool maySplit = isa<AttentionOp>(view.op) &&
+                  (held.isWhole() || countHeld() <= kMostPackedQueries);
   Candidates candidates;
   auto addTilings = [&](const Arch &arch, RowSplit split) {
     Widths widths(*this, target, arch, split);
@@ -325,22 +347,29 @@ Candidates AttentionShape::listCandidates(WorkOp, Target target) const {
           countCoveredTiles(schedule).getTypical() > target.gpu.multiprocessors)
         schedule.persistent = target.gpu.multiprocessors;
       Estimator estimator(*this, visibility, widths, tiling);
-      Candidate whole{tiling.schedule,
-                      estimator.estimate(countParts(tiling.schedule))};
-      candidates.push_back(whole);
-      Candidate best = whole;
+      // Parts cannot come and go with variants, so they must also suit the
+      // smallest batch.
+      int64_t typical = batches.countTypical(),
+              least = maySplit ? batches.countLeast() : typical;
+      auto rank = [&](int64_t splits) {
+        Schedule own = schedule;
+        own.splits = splits;
+        double seconds =
+            estimator.estimate(typical, countCoveredParts(own).getTypical());
+        if (least != typical)
+          seconds =
+              std::sqrt(seconds * estimator.estimate(least, countParts(own)));
+        return Candidate{own, seconds};
+      };
+      Candidate best = candidates.emplace_back(rank(0));
       int64_t mostParts =
-          isa<AttentionOp>(view.op) && staysShort
+          maySplit
               ? estimator.mostTrips * tiling.schedule.tileN / kLeastKeysOfPart
               : 1;
       for (int64_t parts = 2; parts <= std::min<int64_t>(mostParts, 256);
-           parts += 1 + parts / 8) {
-        if (double seconds = estimator.estimate(parts);
-            seconds < best.seconds) {
-          best.schedule.splits = parts;
-          best.seconds = seconds;
-        }
-      }
+           parts += 1 + parts / 8)
+        if (Candidate split = rank(parts); split.seconds < best.seconds)
+          best = split;
       if (best.schedule.splits)
         candidates.push_back(best);
     }

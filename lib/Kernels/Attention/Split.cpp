@@ -14,8 +14,8 @@ using namespace mlir;
 using namespace accy;
 
 /// Reduces the parts' maxima, and `sums` scaled down to the greatest of them.
-static ValueRange merge(OpBuilder &builder, Location location, Value maxima,
-                        ValueRange sums) {
+static ValueRange merge(OpBuilder &builder, Location location,
+                        const Coverage &parts, Value maxima, ValueRange sums) {
   TensorBuilder b(builder, location);
   SmallVector<Value> inputs{maxima}, inits{b.real(-FLT_MAX)};
   for (Value sum : sums) {
@@ -24,6 +24,7 @@ static ValueRange merge(OpBuilder &builder, Location location, Value maxima,
   }
   auto reduce =
       ReduceOp::create(builder, location, inputs, inits, ArrayRef<int64_t>{0});
+  setCoverages(reduce, kWithinAttrName, parts);
   Block &combiner = addCombinerBlock(reduce.getBody(),
                                      ValueRange(inputs).getTypes(), location);
   OpBuilder::InsertionGuard guard(builder);
@@ -50,7 +51,8 @@ void AttentionShape::split(Splitter &splitter) const {
   auto parts = AttentionPartsOp::create(
       builder, op.getQueries(), op.getKeys(), op.getValues(), op.getSides(),
       op.getPrecision(), splitter.schedule.splits);
-  setCoverages(parts, kWithinAttrName, streamed);
+  Coverage used(splitter.schedule.splits, countCoveredParts(splitter.schedule));
+  setCoverages(parts, kWithinAttrName, {streamed, used});
   parts.getBody().takeBody(op.getBody());
   ValueRange stored =
       splitter.launchBulk(WorkKind::Attention, parts.getResults()).getResults();
@@ -60,7 +62,7 @@ void AttentionShape::split(Splitter &splitter) const {
   };
   Value maxima = spread(stored[1]);
   ValueRange wide =
-      merge(builder, op.getLoc(), maxima, {spread(stored[2]), stored[0]});
+      merge(builder, op.getLoc(), used, maxima, {spread(stored[2]), stored[0]});
   Value divisor = wide[1];
   if (op.getZeroEmptyRows()) {
     Value isEmpty = b.make<CompareOp>(divisor, b.realLike(divisor, 0),
@@ -68,7 +70,7 @@ void AttentionShape::split(Splitter &splitter) const {
     divisor = b.make<SelectOp>(isEmpty, b.realLike(divisor, 1), divisor);
   }
   Value output = b.make<DivOp>(wide[2], divisor);
-  ValueRange narrow = merge(builder, op.getLoc(), stored[1], stored[2]);
+  ValueRange narrow = merge(builder, op.getLoc(), used, stored[1], stored[2]);
   Value logSum = b.make<LogOp>(narrow[1]);
 
   // Outputs share a launch if each of their elements needs the same merge.

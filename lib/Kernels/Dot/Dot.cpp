@@ -51,9 +51,13 @@ Steering DotShape::getSteering(const Schedule &schedule) const {
   if (schedule.splits)
     return {};
   auto [batch, rows, columns, depth] = cover();
-  return {(rows.isWhole() ? columns : rows).count(),
-          {16, 128, 1024},
-          /*wantsAlignment=*/true};
+  Steering steering =
+      rows.isWhole() && columns.isWhole()
+          ? Steering::byOctaves(batch.count(), 1)
+          : Steering::byOctaves((rows.isWhole() ? columns : rows).count(),
+                                batch.count());
+  steering.wantsAlignment = true;
+  return steering;
 }
 
 Element DotShape::getOperand(IndexSpace &space, const Product &of, bool isLeft,

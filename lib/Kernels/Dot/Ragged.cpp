@@ -11,6 +11,8 @@
 
 #include "Dot.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
 #include "Tensors.h"
 
 using namespace mlir;
@@ -28,7 +30,11 @@ public:
   Value sumRows(OpBuilder &builder, RaggedDotOp op) const;
 
 private:
-  void findTiles(OpBuilder &builder);
+  void findTiles(OpBuilder &builder, int64_t typicalRows);
+  /// The most tiles that so many first rows can lie in.
+  Size countTiles(const Size &used) const {
+    return (used + used.min(count) * (height - 1)).floorDiv(height);
+  }
 
   int64_t count, rows, height = 0, tiles = 0;
   /// Of each group.
@@ -82,13 +88,13 @@ Groups::Groups(OpBuilder &builder, Value sizes, int64_t rows)
   ends = narrow(sums);
 }
 
-void Groups::findTiles(OpBuilder &builder) {
+void Groups::findTiles(OpBuilder &builder, int64_t typicalRows) {
   TensorBuilder b(builder, begins.getLoc());
   height = std::min(
       rows, std::clamp<int64_t>(static_cast<int64_t>(llvm::bit_floor<uint64_t>(
-                                    rows / count / kTilesOfShare)),
+                                    typicalRows / count / kTilesOfShare)),
                                 kLeastTile, kMostTile));
-  tiles = (rows + std::min(count, rows) * (height - 1)) / height;
+  tiles = countTiles(rows).getConstant();
   auto apply = [&]<typename Op>(Op, Value tensor, int64_t constant) {
     return b.make<Op>(tensor, b.integerLike(tensor, constant));
   };
@@ -130,13 +136,18 @@ void Groups::findTiles(OpBuilder &builder) {
 }
 
 Value Groups::multiplyRows(OpBuilder &builder, RaggedDotOp op) {
+  Coverage used =
+      readCoverages(op->getAttr(kReadsAttrName)).value_or(Coverages{rows})[0];
+  if (used.getExtent() != rows)
+    used = rows;
   if (!places)
-    findTiles(builder);
+    findTiles(builder, used.countTypical());
   TensorBuilder b(builder, op.getLoc());
   int64_t depth = getSizes(op.getLhs())[1], columns = getSizes(op)[1];
   Value left =
       b.make<GatherOp>(op.getLhs(), firstRows, Dims{1, 2}, Dims{}, Dims{},
                        Dims{}, Dims{0}, 1, Dims{height, depth});
+  setCoverages(left.getDefiningOp(), kReadsAttrName, {used, depth});
   Value right =
       b.make<GatherOp>(op.getRhs(), groups, Dims{1, 2}, Dims{0}, Dims{}, Dims{},
                        Dims{0}, 1, Dims{1, depth, columns});
@@ -146,6 +157,9 @@ Value Groups::multiplyRows(OpBuilder &builder, RaggedDotOp op) {
   Value own =
       b.make<GatherOp>(joinDimensions(b, sums, 0), places, Dims{1}, Dims{0},
                        Dims{}, Dims{}, Dims{0}, 1, Dims{1, columns});
+  setCoverages(
+      own.getDefiningOp(), kReadsAttrName,
+      {Coverage(tiles * height, countTiles(used.getEnd()) * height), columns});
   Value hasGroup = b.make<CompareOp>(places, b.integerLike(places, 0),
                                      ComparisonDirection::GE);
   return b.make<SelectOp>(

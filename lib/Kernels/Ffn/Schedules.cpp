@@ -254,7 +254,8 @@ Steering FfnShape::getSteering(const Schedule &schedule) const {
   // Only `restrict` lists schedules of several passes.
   if (schedule.tileN)
     return {};
-  return {ffn.contraction.covered.rows.count(), {2048}};
+  const Product::Covered &covered = ffn.contraction.covered;
+  return Steering::byOctaves(covered.rows.count(), covered.batch.count());
 }
 
 void FfnShape::describe(KernelDescription &description) const {

@@ -29,6 +29,9 @@ SectionPlan::SectionPlan(const ReductionShape::Section &section,
   // An empty line has no chunk, but it has a result.
   chunks =
       schedule.atomic || section.chunks > 1 ? length.ceilDiv(chunkSize) : 1;
+  // The bound of a polynomial may be loose, and a position must show its line.
+  if (section.chunks > 1)
+    chunks = chunks.min(section.chunks);
   if (section.grain.across)
     across = fitVector(covered, std::gcd(std::min<int64_t>(schedule.vector, 8),
                                          lines / section.stride));
@@ -54,7 +57,7 @@ Steering ReductionShape::getSteering(const Schedule &schedule) const {
   const Section &section = sections[0];
   Size length = section.within.count();
   if (!length.isConstant() && section.chunks == 1 && !schedule.splits)
-    return {length, {32, 1024}, /*wantsAlignment=*/true};
+    return {length, {16, 128, 1024}, /*wantsAlignment=*/true};
   return {.wantsAlignment = section.size > section.chunks};
 }
 

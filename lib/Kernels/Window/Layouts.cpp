@@ -2,6 +2,8 @@
 
 #include "Window.h"
 
+#include "Accy/Analysis/SizeMask.h"
+
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -14,6 +16,8 @@ bool Layouts::isComputed(Value tensor) {
 }
 
 bool Layouts::liesAlong(Value tensor, int64_t dimension) {
+  while (std::optional<SizeMask> mask = SizeMask::match(tensor.getDefiningOp()))
+    tensor = mask->operand;
   IndexSpace space;
   int64_t extent = getSizes(tensor)[dimension],
           word = llvm::divideCeilSigned<int64_t>(

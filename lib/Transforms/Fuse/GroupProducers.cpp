@@ -1,5 +1,6 @@
 //===- GroupProducers.cpp - Ops join the groups that read them ------------===//
 
+#include "Accy/Analysis/SizeMask.h"
 #include "Accy/Transforms/Fusion.h"
 
 using namespace mlir;
@@ -95,7 +96,8 @@ static bool isJoined(Value tensor) {
 /// Whether the op only pads or widens what a window slides over. Storing its
 /// operand is then always better than storing it.
 static bool feedsWindow(Operation *op) {
-  while (isa<PadOp, ConvertOp>(op) && op->hasOneUse()) {
+  while ((isa<PadOp, ConvertOp>(op) || SizeMask::match(op)) &&
+         op->hasOneUse()) {
     if (isa<ConvertOp>(op) &&
         countBytes(op->getOperand(0)) > countBytes(op->getResult(0)))
       return false;

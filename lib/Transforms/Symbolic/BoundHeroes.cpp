@@ -89,7 +89,9 @@ static Results bound(Source &source, RaggedDotOp op) {
     dims.push_back({size});
   if (!op.sumsRows()) {
     dims[0] = {lhs.dims[0].coverage};
-    return source.copy(dims);
+    Tensors results = source.copy(dims);
+    setCoverages(getOp(results), kReadsAttrName, getCoverages(lhs.dims));
+    return results;
   }
   if (failed(builder.conform(rhs, 0, lhs.dims[0].coverage)))
     return failure();

@@ -125,6 +125,13 @@ void BoundedBuilder::resize(Bounded &tensor, int64_t dim, const Coverage &to,
   tensor.dims[dim] = {to};
 }
 
+/// Along the other dimensions, a reader may need what was filled in.
+static void limitReads(Operation *op, const Bounded &tensor, int64_t dim) {
+  auto reads = llvm::to_vector_of<Coverage>(getExtents(tensor.dims));
+  reads[dim] = tensor.dims[dim].coverage;
+  setCoverages(op, kReadsAttrName, reads);
+}
+
 void BoundedBuilder::take(Bounded &tensor, int64_t dim, Value indices,
                           const Coverage &to) {
   SmallVector<int64_t> window = getExtents(tensor.dims);
@@ -135,7 +142,7 @@ void BoundedBuilder::take(Bounded &tensor, int64_t dim, Value indices,
                                  getOtherDimensions(std::ssize(window), dim),
                                  ArrayRef(dim), ArrayRef<int64_t>(),
                                  ArrayRef<int64_t>(), ArrayRef(dim), 1, window);
-  setCoverages(gather, kReadsAttrName, getCoverages(tensor.dims));
+  limitReads(gather, tensor, dim);
   tensor.value = gather;
   tensor.dims[dim] = {to};
 }
@@ -221,8 +228,7 @@ void BoundedBuilder::fillOutside(Bounded &tensor, int64_t dim, Value scalar) {
   Value inside = isCovered(tensor.dims, dim);
   tensor.value = b.make<SelectOp>(inside, tensor.value,
                                   b.broadcast(scalar, getExtents(tensor.dims)));
-  setCoverages(tensor.value.getDefiningOp(), kReadsAttrName,
-               getCoverages(tensor.dims));
+  limitReads(tensor.value.getDefiningOp(), tensor, dim);
   tensor.dims[dim].isUniform = false;
 }
 

@@ -13,15 +13,22 @@
 #include "Accy/Support/AttributeNames.h"
 #include "Fitting.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace accy;
 
 /// Rows of so many 16-bit elements are whole vectors.
 static constexpr int64_t kAlignment = 8;
+/// A multiple of most tiles.
+static constexpr int64_t kWholeTiles = 128;
 /// Shorter rows gain little from vectors.
 static constexpr int64_t kLeastAlignedLength = 64;
 /// The sizes past a ladder's last step are scheduled as if so many times that.
 static constexpr int64_t kLastStepFactor = 8;
+
+/// A further variant must be estimated to save more than this share, and this.
+static constexpr double kLeastGain = 0.02, kLeastSavedSeconds = 5e-7;
 
 namespace {
 /// Declarations that replace those of their names.
@@ -54,19 +61,25 @@ struct Step {
 
 class Planner {
 public:
-  Planner(WorkOp work, const PlannedWork &plan)
-      : work(work), plan(plan),
-        steering(plan.shape->getSteering(plan.schedule)) {}
+  Planner(WorkOp work, const PlannedWork &plan);
   FailureOr<Variants> run();
 
 private:
   Narrowing narrow(int64_t most, bool isLast) const;
   SmallVector<Symbol> findUnaligned() const;
-  FailureOr<Schedule> choose(const Narrowing &narrowing) const;
+  FailureOr<Schedule> choose(const Narrowing &narrowing,
+                             const std::optional<Schedule> &neighbour) const;
+  SmallVector<int64_t> listEnds() const;
+  FailureOr<Step> planStep(ArrayRef<int64_t> ends, size_t number,
+                           const Step *neighbour) const;
+  Variants addConditions(MutableArrayRef<Step> steps) const;
 
   WorkOp work;
   const PlannedWork &plan;
   Steering steering;
+  /// Each step has a variant in which these are multiples of `alignment`.
+  SmallVector<Symbol> unaligned;
+  int64_t alignment = kAlignment;
 };
 } // namespace
 
@@ -92,6 +105,40 @@ static bool isSimple(const Size &key) {
          });
 }
 
+/// A key such as a split's number of parts steers through its one symbol.
+static Steering simplify(Steering steering) {
+  SmallVector<Symbol> symbols = steering.key.getSymbols();
+  if (symbols.size() != 1 || isSimple(steering.key) || symbols[0].least < 0)
+    return steering;
+  auto values = llvm::seq_inclusive(symbols[0].least, symbols[0].bound);
+  for (int64_t &end : steering.ladder)
+    end = symbols[0].least - 1 +
+          (llvm::partition_point(
+               values,
+               [&](int64_t value) {
+                 auto fix = [&](const Symbol &) { return Size(value); };
+                 return steering.key.substitute(fix).getConstant() <= end;
+               }) -
+           values.begin());
+  llvm::sort(steering.ladder);
+  steering.ladder.erase(llvm::unique(steering.ladder), steering.ladder.end());
+  steering.key = Size(symbols[0]);
+  return steering;
+}
+
+Planner::Planner(WorkOp work, const PlannedWork &plan)
+    : work(work), plan(plan),
+      steering(simplify(plan.shape->getSteering(plan.schedule))) {
+  if (steering.wantsAlignment)
+    unaligned = findUnaligned();
+  const Symbol *key = steering.key.asSymbol();
+  if (steering.wantsWholeTiles && key && key->divisor < kWholeTiles &&
+      kWholeTiles % key->divisor == 0) {
+    unaligned = {*key};
+    alignment = kWholeTiles;
+  }
+}
+
 /// For keys from 1 to `most`.
 Narrowing Planner::narrow(int64_t most, bool isLast) const {
   const Size &key = steering.key;
@@ -99,6 +146,16 @@ Narrowing Planner::narrow(int64_t most, bool isLast) const {
   SmallVector<Symbol> symbols = key.getSymbols();
   if (!isSimple(key))
     return narrowing;
+  // With no word on the batch, any order of magnitude is as likely. Tiles for
+  // too small a batch cost less than tiles for too large a one.
+  for (const Symbol &symbol : steering.batch.getSymbols())
+    if (symbol.typical == symbol.bound && !llvm::is_contained(symbols, symbol))
+      narrowing[symbol].typical = std::max(
+          getFirst(symbol),
+          roundDown(
+              std::lround(std::sqrt(static_cast<double>(getFirst(symbol)) *
+                                    static_cast<double>(symbol.bound))),
+              symbol));
   auto getKey = [&] { return key.substitute(narrowing).getTypical(); };
   auto scale = [&](bool grows) {
     SmallVector<Symbol *> free;
@@ -174,7 +231,10 @@ SmallVector<Symbol> Planner::findUnaligned() const {
   return symbols;
 }
 
-FailureOr<Schedule> Planner::choose(const Narrowing &narrowing) const {
+/// It keeps the schedule of the neighbouring step, if that is nearly as good.
+FailureOr<Schedule>
+Planner::choose(const Narrowing &narrowing,
+                const std::optional<Schedule> &neighbour) const {
   OpBuilder builder(work);
   OwningOpRef<WorkOp> copy = cast<WorkOp>(builder.clone(*WorkOp(work)));
   substituteSymbols(*copy, narrowing);
@@ -188,73 +248,113 @@ FailureOr<Schedule> Planner::choose(const Narrowing &narrowing) const {
            schedule.pair != plan.schedule.pair ||
            !findBrokenRule(**shape, schedule, plan.target).empty();
   });
-  if (failed(tryCandidates(*copy, *shape, plan.target, candidates)))
+  auto keepsNeighbour = [&] {
+    return neighbour && llvm::any_of(candidates, [&](Candidate each) {
+             // Blocks that are persistent for many tiles are as good for few.
+             if (!each.schedule.persistent)
+               each.schedule.persistent = neighbour->persistent;
+             return each.schedule == *neighbour &&
+                    each.seconds <= candidates[0].seconds * (1 + kLeastGain) +
+                                        kLeastSavedSeconds;
+           });
+  };
+  if (!keepsNeighbour() &&
+      failed(tryCandidates(*copy, *shape, plan.target, candidates)))
     return failure();
+  if (keepsNeighbour())
+    return *neighbour;
   return candidates.empty() ? plan.schedule : candidates[0].schedule;
 }
 
-FailureOr<Variants> Planner::run() {
+/// The greatest key of each step but the last. The typical one is among them.
+SmallVector<int64_t> Planner::listEnds() const {
   const Size &key = steering.key;
+  if (!isSimple(key) || key.isConstant())
+    return {};
   int64_t typical = key.getTypical();
   SmallVector<int64_t> ends;
-  if (isSimple(key) && !key.isConstant()) {
-    for (int64_t end : steering.ladder)
-      if (2 * end <= typical || end >= 2 * typical)
-        ends.push_back(end);
-    ends.insert(llvm::lower_bound(ends, typical), typical);
-    llvm::erase_if(ends, [&](int64_t end) {
-      return end >= key.getBound() ||
-             end < std::max<int64_t>(key.getLeast(), 1);
-    });
-  }
-  SmallVector<Symbol> unaligned;
-  if (steering.wantsAlignment)
-    unaligned = findUnaligned();
+  for (int64_t end : steering.ladder)
+    if (3 * end <= 2 * typical || 2 * end >= 3 * typical)
+      ends.push_back(end);
+  ends.insert(llvm::lower_bound(ends, typical), typical);
+  llvm::erase_if(ends, [&](int64_t end) {
+    return end >= key.getBound() || end < std::max<int64_t>(key.getLeast(), 1);
+  });
+  return ends;
+}
 
+/// The step of the typical key has no neighbour, and the work's own schedule.
+FailureOr<Step> Planner::planStep(ArrayRef<int64_t> ends, size_t number,
+                                  const Step *neighbour) const {
+  bool isLast = number == ends.size();
+  int64_t most = isLast ? steering.key.getBound() : ends[number];
+  Step step{most, {{}, plan.schedule}};
+  if (neighbour || !isLast)
+    step.plain.narrowing = narrow(
+        isLast ? std::min(most, ends.back() * kLastStepFactor) : most, isLast);
+  auto schedule = [&](Variant &variant, const Variant *beside) {
+    FailureOr<Schedule> chosen =
+        choose(variant.narrowing, beside && plan.shape->fillsRegisters()
+                                      ? std::optional(beside->schedule)
+                                      : std::nullopt);
+    variant.schedule = chosen.value_or(plan.schedule);
+    return LogicalResult(chosen);
+  };
+  if (neighbour && failed(schedule(step.plain, &neighbour->plain)))
+    return failure();
+
+  Variant aligned = step.plain;
+  bool canAlign = !unaligned.empty();
+  for (const Symbol &symbol : unaligned) {
+    Symbol &own = aligned.narrowing[symbol];
+    own.divisor = std::lcm(own.divisor, alignment);
+    own.typical = std::max(roundDown(own.typical, own), getFirst(own));
+    canAlign &= own.bound >= kLeastAlignedLength && own.findFault().empty();
+  }
+  if (canAlign &&
+      failed(schedule(step.aligned.emplace(aligned),
+                      neighbour && neighbour->aligned ? &*neighbour->aligned
+                                                      : nullptr)))
+    return failure();
+  return step;
+}
+
+FailureOr<Variants> Planner::run() {
+  SmallVector<int64_t> ends = listEnds();
+  size_t typical =
+      llvm::lower_bound(ends, steering.key.getTypical()) - ends.begin();
+  SmallVector<Step, 0> all(ends.size() + 1);
+  for (size_t number : llvm::concat<size_t>(
+           llvm::to_vector(llvm::seq(typical, all.size())),
+           llvm::to_vector(llvm::reverse(llvm::seq(typical))))) {
+    FailureOr<Step> step = planStep(
+        ends, number,
+        number == typical ? nullptr
+                          : &all[number > typical ? number - 1 : number + 1]);
+    if (failed(step))
+      return failure();
+    all[number] = *step;
+  }
+
+  auto getSchedules = [](const Step &each) {
+    return std::pair(each.plain.schedule,
+                     each.aligned.value_or(each.plain).schedule);
+  };
   SmallVector<Step, 0> steps;
-  for (size_t number = 0; number <= ends.size(); ++number) {
-    bool isLast = number == ends.size();
-    int64_t most = isLast ? key.getBound() : ends[number];
-    Step step{most, {{}, plan.schedule}};
-    bool isTypical = ends.empty() || most == typical;
-    if (!isTypical || !isLast)
-      step.plain.narrowing =
-          narrow(isLast ? std::min(most, ends.back() * kLastStepFactor) : most,
-                 isLast);
-    if (!isTypical) {
-      FailureOr<Schedule> schedule = choose(step.plain.narrowing);
-      if (failed(schedule))
-        return failure();
-      step.plain.schedule = *schedule;
-    }
-    Variant aligned = step.plain;
-    bool canAlign = !unaligned.empty();
-    for (const Symbol &symbol : unaligned) {
-      Symbol &own = aligned.narrowing[symbol];
-      own.divisor = kAlignment;
-      own.typical = std::max(roundDown(own.typical, own), getFirst(own));
-      canAlign &= own.bound >= kLeastAlignedLength && own.findFault().empty();
-    }
-    if (canAlign) {
-      FailureOr<Schedule> schedule = choose(aligned.narrowing);
-      if (failed(schedule))
-        return failure();
-      aligned.schedule = *schedule;
-      step.aligned = aligned;
-    }
-    auto getSchedules = [](const Step &each) {
-      return std::pair(each.plain.schedule,
-                       each.aligned.value_or(each.plain).schedule);
-    };
+  for (const Step &step : all) {
     if (!steps.empty() && !steering.gainsFromBound &&
         getSchedules(steps.back()) == getSchedules(step))
       steps.pop_back();
     steps.push_back(step);
   }
+  return addConditions(steps);
+}
 
+Variants Planner::addConditions(MutableArrayRef<Step> steps) const {
+  const Size &key = steering.key;
   Size rest = 0;
   for (const Symbol &symbol : unaligned)
-    rest = rest + Size(symbol).mod(kAlignment);
+    rest = rest + Size(symbol).mod(alignment);
   Variants variants;
   int64_t least = 1;
   for (Step &step : steps) {

@@ -366,7 +366,7 @@ static void stageRest(gpu::GPUFuncOp kernel, Block &block, int64_t chunkBytes) {
     return llvm::all_of(load->getOperands(), [&](Value operand) {
       // A load's buffer is given only if nothing writes it.
       return isComputedFrom(operand, isGiven, [](Operation *op) {
-        return isPure(op) || isa<memref::LoadOp>(op);
+        return isRepeatable(op) || isa<memref::LoadOp>(op);
       });
     });
   };

@@ -45,6 +45,10 @@ public:
   int64_t countTypical() const {
     return std::max<int64_t>(count().getTypical(), 1);
   }
+  /// That of the smallest call that is not empty.
+  int64_t countLeast() const {
+    return std::max({count().getLeast(), count().getDivisor(), int64_t{1}});
+  }
   bool isWhole() const {
     return runs.empty() || (runs.size() == 1 && runs[0].isWhole());
   }

@@ -25,8 +25,8 @@ std::optional<Sizes> readSizes(mlir::Attribute attribute);
 std::optional<Coverages> readCoverages(mlir::Attribute attribute);
 
 /// Those of the dimensions that a hero combines along, in the order of its own
-/// list. For attention they are the keys, and for its gradient also the
-/// queries.
+/// list. For attention they are the keys, and then a gradient's queries or a
+/// split's parts. For a convolution they are the kernel's features and taps.
 llvm::SmallVector<int64_t> getCombinedExtents(mlir::Operation *hero);
 /// The `accy.within` of a hero, which is whole if it has none.
 Coverages getWithin(mlir::Operation *hero);

@@ -1,0 +1,22 @@
+//===- SizeMask.h - Zeros past the size of a dimension --------------------===//
+
+#ifndef ACCY_ANALYSIS_SIZEMASK_H
+#define ACCY_ANALYSIS_SIZEMASK_H
+
+#include "mlir/IR/Operation.h"
+
+namespace accy {
+
+/// A select that gives 0 wherever one coordinate has reached a size. It is the
+/// padding of a dynamic dimension, and a copy can fill it in like any other.
+struct SizeMask {
+  static std::optional<SizeMask> match(mlir::Operation *op);
+
+  /// `size` is the result of an accy.size.
+  mlir::Value operand, size;
+  int64_t dimension;
+};
+
+} // namespace accy
+
+#endif // ACCY_ANALYSIS_SIZEMASK_H
