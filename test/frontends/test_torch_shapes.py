@@ -93,7 +93,7 @@ def test_strided_convolutions_and_pools_on_any_image():
     def function(x):
         return F.avg_pool2d(second(first(x)), 2)
 
-    compiled, traced = Compiled(function, dynamic=True, certify=False), count_graphs()
+    compiled, traced = Compiled(function, dynamic=True), count_graphs()
     for shape in ((3, 2, 21, 24), (4, 2, 22, 27), (5, 2, 28, 21)):
         x = leaf(*shape)
         actual, expected, sources = compiled(x), function(x), [x, first.weight, second.weight]
@@ -167,7 +167,7 @@ def test_a_comparison_becomes_a_guard():
 
 def test_only_a_size_that_must_be_a_number_is_one(reasons):
     calls = [(torch.randn(n), k) for n, k in ((9, 2), (20, 2), (11, 6), (12, 6))]
-    assert count_programs(lambda x, k: x.topk(k)[0], calls, certify=False) == 2
+    assert count_programs(lambda x, k: x.topk(k)[0], calls) == 2
     assert "for each value of" in reasons.text
     assert "topk" in reasons.text
 

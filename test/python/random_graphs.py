@@ -20,6 +20,10 @@ FLOATS = [np.float32, np.float32, np.float16, np.float16, BF16, BF16, np.float64
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)] + [np.int32]
 TYPES = [*FLOATS, *FLOATS, *INTEGERS, np.bool_]
 
+TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"]
+# XLA's approximations are less accurate than libdevice's.
+FUNCTION_ULPS = {2: 4, 4: 16, 8: 16}
+
 ANY_BINARY = [lax.max, lax.min]
 NUMBER_BINARY = [lax.add, lax.sub, lax.mul, lax.div, lax.rem]
 BIT_BINARY = [lax.bitwise_and, lax.bitwise_or, lax.bitwise_xor]

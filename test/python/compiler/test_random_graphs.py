@@ -3,12 +3,9 @@
 import jax
 import random_graphs
 from jax_programs import Program, assert_same
+from random_graphs import FUNCTION_ULPS, TARGETS
 
 from accy import _xla
-
-TARGETS = ["sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"]
-# XLA's approximations are less accurate than libdevice's.
-FUNCTION_ULPS = {2: 4, 4: 16, 8: 16}
 
 
 def pytest_generate_tests(metafunc):

@@ -7,9 +7,9 @@ import random
 
 import jax
 from jax_programs import Program, assert_same
+from random_graphs import FUNCTION_ULPS, TARGETS
 from symbolic_graphs import SymbolicProgram
 from symbolic_plans import find_variant_edges
-from test_random_graphs import FUNCTION_ULPS, TARGETS
 
 TILE_EDGES = [size + step for size in (8, 16, 32, 64, 128, 256, 1024, 4096) for step in (-1, 0, 1)]
 

@@ -1,0 +1,158 @@
+"""Each kind of kernel takes dynamic sizes, in all its variants, and its work follows them."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from jax_programs import BF16, assert_same, kinds_of, matmul, whole
+from random_graphs import TARGETS
+from symbolic_graphs import evaluate
+from symbolic_plans import find_variant_edges
+
+from benchmarks.model_workloads import convolve, decode, pool, prefill, with_gradients
+
+BOTH = ["sm_80", "sm_90a"]
+
+
+@pytest.fixture
+def check(compile_program, rng):
+    """Runs the calls, and both sides of each variant's edge around the last. Gives their runs."""
+
+    def run_calls(function, shapes, bounds, calls, *flags, dtype=BF16, atol=0.0, target="sm_80"):
+        scope = jax.export.SymbolicScope()
+        types = [
+            jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape, scope=scope), dtype)
+            for shape in shapes
+        ]
+        text = jax.export.export(jax.jit(function), platforms=["cuda"])(*types).mlir_module()
+        limits = [
+            f"--bound={number}.{dim}={evaluate(size, bounds)}"
+            for number, each in enumerate(types)
+            for dim, size in enumerate(each.shape)
+            if jax.export.is_symbolic_dim(size)
+        ]
+        artifact = compile_program(text, *limits, *flags, target=target)
+        artifact.assemble()
+        assert [symbol["name"] for symbol in artifact.plan["symbols"]] == list(bounds)
+        runs = {}
+        for call in dict.fromkeys([*calls, *find_variant_edges(artifact.plan, calls[-1])]):
+            values = dict(zip(bounds, call, strict=True))
+            arrays = [
+                whole(rng, [evaluate(size, values) for size in each.shape], dtype) for each in types
+            ]
+            runs[call] = artifact.run(*arrays)
+            expected = jax.tree.leaves(jax.jit(function)(*arrays))
+            for actual, wanted in zip(runs[call].results, expected, strict=True):
+                assert_same(actual + 0, np.asarray(wanted) + 0, ulps=4 * bool(atol), atol=atol)
+        return [runs[call] for call in calls]
+
+    return run_calls
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_dot_with_every_size_dynamic(check, target):
+    bounds = {"b": 3, "m": 80, "k": 130, "n": 70}
+    calls = [(1, 1, 1, 1), (3, 80, 130, 70), (2, 33, 72, 24)]
+    runs = check(matmul, ["b, m, k", "b, k, n"], bounds, calls, target=target)
+    assert all(run.total("tensor_instructions") for run in runs)
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_sizes_of_zero(check, target):
+    def function(x, y):
+        return matmul(x, y), x.astype(np.float32).sum(1), y.T, jnp.sort(x, 0)
+
+    calls = [(1, 1), (1, 9), (9, 1), (2, 2)]
+    check(function, ["m - 1, k - 1", "k - 1, 8"], {"m": 20, "k": 20}, calls, target=target)
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_a_paired_ffn(check, target):
+    def ffn(x, up, down):
+        return matmul(jnp.clip(matmul(x, up), 0, 5).astype(BF16), down)
+
+    shapes, flags = ["b, s, 64", "64, 256", "256, 64"], ("--fuse-ffn=require", "--pair-n64=require")
+    calls = [(1, 1), (3, 100), (2, 33)]
+    run = check(ffn, shapes, {"b": 3, "s": 100}, calls, *flags, target=target)[0]
+    assert set(kinds_of(run)) == {"ffn"}
+    assert all(kernel["schedule"]["pair"] for kernel in run.artifact.report["kernels"])
+
+
+def test_persistent_attention_with_a_short_last_section(check):
+    # Its sections have 16 heads, since they are made for the longest call.
+    bounds, calls = {"b": 19, "s": 4096}, [(1, 1), (16, 70), (19, 200)]
+    shapes = ["b, s, 1, 64"] * 3
+    runs = check(prefill, shapes, bounds, [*calls, (1, 9)], "--math=fast", atol=0.05, target="sm_90a")
+    assert any(each["schedule"].get("persistent") for each in runs[0].artifact.report["kernels"])
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_the_gradient_of_attention(check, target):
+    def function(q, k, v, grad):
+        return with_gradients(prefill)(q / 8, k, v, grad)
+
+    calls = [(1, 1), (2, 128), (1, 70)]
+    runs = check(function, ["b, s, 1, 32"] * 4, {"b": 2, "s": 130}, calls, atol=0.3, target=target)
+    assert "dot_general" not in kinds_of(runs[0])
+
+
+def test_decoding_takes_the_parts_that_a_call_needs(check):
+    def function(q, k, v):
+        return decode(q, k, v, jnp.full(q.shape[0], k.shape[1]))
+
+    shapes, calls = ["b, 1, 4, 32", *["b, s, 1, 32"] * 2], [(1, 2000), (1, 100), (2, 520)]
+    runs = check(function, shapes, {"b": 16, "s": 2048}, calls, "--math=fast", atol=0.05)
+    long, short = (run.counters[0]["warp_instructions"] for run in runs[:2])
+    assert kinds_of(runs[0])[-1] == "reduction" and 5 * short < long
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_copies_pad_a_dynamic_image(check, target):
+    def function(image, kernel):
+        return convolve(image, kernel) + 1
+
+    bounds, calls = {"b": 4, "h": 40, "w": 40}, [(1, 1, 1), (1, 40, 3), (2, 5, 7)]
+    run = check(function, ["b, h, w, 8", "3, 3, 8, 8"], bounds, calls, atol=1e-6, target=target)[0]
+    assert set(kinds_of(run)) == {"dot_general"}
+
+
+def test_the_gradients_of_windows(check):
+    def loss(image, kernel):
+        sums = convolve(convolve(image, kernel, 2), kernel)
+        pooled = lax.reduce_window(image, -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID")
+        return (sums * sums).sum() + pooled.sum() + pool(image).sum()
+
+    shapes, bounds = ["b, 2 * h, 2 * w, 2", "3, 3, 2, 2"], {"b": 3, "h": 4, "w": 4}
+    calls = [(1, 1, 1), (3, 4, 4), (2, 3, 2)]
+    check(jax.grad(loss, (0, 1)), shapes, bounds, calls, dtype=np.float32, atol=0.5)
+
+
+def test_a_sort_that_merges_follows_its_length(check):
+    calls = [(20_000,), (50,)]
+    long, short = check(jnp.argsort, ["n"], {"n": 20_000}, calls, dtype=np.float32)
+    assert 30 * short.total("warp_instructions") < long.total("warp_instructions")
+
+
+def test_a_top_k_of_a_long_dynamic_line(check):
+    bounds, calls = {"r": 512, "n": 30_000}, [(1, 30_000), (3, 1), (2, 700)]
+    runs = check(lambda x: lax.top_k(x, 3), ["r, n + 2"], bounds, calls, dtype=np.float32)
+    assert 5 * runs[1].total("warp_instructions") < runs[0].total("warp_instructions")
+
+
+def test_a_ragged_dot_follows_its_rows(check):
+    def function(x, experts):
+        sizes = jnp.array([x.shape[0] // 2, 0, x.shape[0] - x.shape[0] // 2])
+        return lax.ragged_dot(x, experts, sizes, preferred_element_type=np.float32) + 1
+
+    few, many = check(function, ["m, 16", "3, 16, 8"], {"m": 4000}, [(5,), (4000,)])
+    assert 5 * few.total("warp_instructions") < many.total("warp_instructions")
+
+
+def test_a_result_that_is_less_than_what_others_read(check):
+    def function(x):
+        doubled = x * 2
+        chosen = lax.cond(x.sum() > 0, lambda y: y[:, 1:], lambda y: y[:, :-1], x)
+        return doubled[:, :-1], doubled.sum(1), doubled, x[:, :-1], chosen
+
+    check(function, ["2, n"], {"n": 40}, [(1,), (2,), (9,), (10,), (40,)], dtype=np.float32)
