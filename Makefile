@@ -13,7 +13,7 @@ export ACCY_BIN := $(CURDIR)/$(BUILD)/bin
 export PYTHONPATH := $(CURDIR)/$(BUILD)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
 
 .PHONY: build demo test test-frontends test-install test-bundle install wheel wheel-slim lint format bench bench-calls gpu-bundle clean
-.PHONY: bench-timing audit-costs
+.PHONY: bench-timing bench-symbolic audit-costs
 .PHONY: test-mutants test-generate test-torch-sweep test-vision torch-docs
 .PHONY: setup-build setup-test setup-lint setup-frontends setup-abi3 setup-bundle
 .NOTPARALLEL:
@@ -99,6 +99,9 @@ bench: build setup-test $(BUILD)/xla
 
 bench-timing: build setup-test
 	@$(PYTHON) -m benchmarks.timing $(BENCH)
+
+bench-symbolic: build setup-test
+	@$(PYTHON) -m benchmarks.symbolic $(BENCH)
 
 audit-costs: build setup-test
 	@$(PYTHON) -m benchmarks.audit $(BENCH)
