@@ -63,7 +63,7 @@ Term ModelBuilder::getSize(const Size &size) {
       sum.add(getMonomial(Size(Size::Term{term.atoms, 1})),
               Integer(term.factor));
   // The variables of products do not show that s t - t is never negative.
-  if (!scope && sum.addends.size() > 1)
+  if (!scope)
     addConstraint(terms, model.sizeFacts, sum - size.getLeast());
   return sum;
 }
@@ -91,8 +91,7 @@ void ModelBuilder::assumeSizes(Scope &launch) {
       if (least != 0)
         most.add(other->second, least);
       addConstraint(terms, model.sizeFacts, most - term);
-      // A variant's kernel does not multiply by a symbol that has one value.
-      if (rest->getLeast() == rest->getBound() && factor.getLeast() >= 0)
+      if (rest->getLeast() > 0 && factor.getLeast() >= 0)
         addConstraint(terms, model.sizeFacts,
                       term - own * Integer(rest->getLeast()));
     }

@@ -87,6 +87,8 @@ class SymbolicGraph(Graph):
             factors = [f for f in (1, 2, 3, 4, 8, *self.symbols) if shape[dim] % f == 0]
             factor = self.random.choice(factors)
             shape[dim : dim + 1] = self.shuffled([factor, shape[dim] // factor])
+        if not self.holds(lambda: all(size >= 0 for size in shape)):
+            return None
         return x.moved(lax.reshape(x.array, shape))
 
     def slice(self, x):

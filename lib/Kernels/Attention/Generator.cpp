@@ -55,16 +55,18 @@ void accy::forEachHeldTile(Kernel &kernel, const AttentionShape &shape,
 
 /// The heads whose streamed tensors fit L2 together. If a call decides their
 /// number, the last section may have fewer.
-static int64_t countSection(const AttentionShape &shape) {
+static Size countSection(const AttentionShape &shape) {
   const AttentionView &view = shape.view;
   Size batches = shape.batches.count();
-  int64_t headBytes = shape.streamed.countTypical() *
-                      (view.depth + view.valueDepth) *
-                      getElementBytes(view.getElementType()) /
-                      std::max<int64_t>(shape.batch / view.batch, 1);
-  int64_t section = std::clamp<int64_t>(
-      kSectionBytes / std::max<int64_t>(headBytes, 1), 1, batches.getBound());
-  while (batches.isConstant() && batches.getConstant() % section != 0)
+  Size headBytes = (shape.streamed.count() * (view.depth + view.valueDepth) *
+                    getElementBytes(view.getElementType()))
+                       .floorDiv(shape.batch / view.batch);
+  Size most =
+      Size(kSectionBytes).floorDiv(headBytes).max(1).min(batches.getBound());
+  if (!batches.isConstant() || !most.isConstant())
+    return most;
+  int64_t section = most.getConstant();
+  while (batches.getConstant() % section != 0)
     --section;
   return section;
 }
@@ -78,8 +80,8 @@ void AttentionGenerator::findHeldTile(const Index &number) {
   IndexSpace &space = builder.space;
   Size count = shape.held.count().ceilDiv(schedule.tileM),
        batches = shape.batches.count();
-  int64_t section = schedule.persistent ? countSection(shape) : 1;
-  Size sections = batches.ceilDiv(section),
+  Size section = schedule.persistent ? countSection(shape) : 1,
+       sections = batches.ceilDiv(section).max(1),
        parts = shape.countCoveredParts(schedule);
   Indices block =
       builder.delinearize(number, {sections, count, section, parts});
@@ -93,7 +95,8 @@ void AttentionGenerator::findHeldTile(const Index &number) {
         own = builder.analyze(builder.select(isFull, builder.materialize(own),
                                              builder.materialize(other)));
   }
-  batch = builder.expand(shape.batches, block[0] * section + block[2]);
+  batch = builder.expand(shape.batches,
+                         builder.multiply(block[0], section) + block[2]);
   part = block[3];
   auto reverse = [&](const Index &tile) {
     Index other = builder.getSize(count - 1) - tile;

@@ -27,8 +27,8 @@ static constexpr int64_t kLeastAlignedLength = 64;
 /// The sizes past a ladder's last step are scheduled as if so many times that.
 static constexpr int64_t kLastStepFactor = 8;
 
-/// A further variant must be estimated to save more than this share, and this.
-static constexpr double kLeastGain = 0.02, kLeastSavedSeconds = 5e-7;
+/// A further variant must be estimated to save more than this.
+static constexpr double kLeastSavedSeconds = 5e-7;
 
 namespace {
 /// Declarations that replace those of their names.
@@ -254,8 +254,7 @@ Planner::choose(const Narrowing &narrowing,
              if (!each.schedule.persistent)
                each.schedule.persistent = neighbour->persistent;
              return each.schedule == *neighbour &&
-                    each.seconds <= candidates[0].seconds * (1 + kLeastGain) +
-                                        kLeastSavedSeconds;
+                    each.seconds <= candidates[0].seconds + kLeastSavedSeconds;
            });
   };
   if (!keepsNeighbour() &&

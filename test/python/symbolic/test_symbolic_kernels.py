@@ -83,7 +83,9 @@ def test_persistent_attention_with_a_short_last_section(check):
     # Its sections have 16 heads, since they are made for the longest call.
     bounds, calls = {"b": 19, "s": 4096}, [(1, 1), (16, 70), (19, 200)]
     shapes = ["b, s, 1, 64"] * 3
-    runs = check(prefill, shapes, bounds, [*calls, (1, 9)], "--math=fast", atol=0.05, target="sm_90a")
+    runs = check(
+        prefill, shapes, bounds, [*calls, (1, 9)], "--math=fast", atol=0.05, target="sm_90a"
+    )
     assert any(each["schedule"].get("persistent") for each in runs[0].artifact.report["kernels"])
 
 
