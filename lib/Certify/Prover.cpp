@@ -27,7 +27,7 @@ private:
   std::string describeBudget() const;
   StringRef findDoubt(ArrayRef<Term> constraints) const;
   bool isEmptyByRanges(ArrayRef<Term> constraints);
-  bool holdsInAllCalls(Term goal);
+  bool holdsInAllCalls(const Term &goal);
   Verdict proveClaim(const Claim &claim, const Term &goal);
   Verdict proveClaims();
   bool dependsOnData(const Store &store) const;
@@ -104,10 +104,12 @@ bool Prover::isEmptyByRanges(ArrayRef<Term> constraints) {
 
 /// Hundreds of accesses have one coordinate, such as the batch, which the grid
 /// alone keeps under its size.
-bool Prover::holdsInAllCalls(Term goal) {
+bool Prover::holdsInAllCalls(const Term &goal) {
   if (model.sizeVariables.empty())
     return false;
-  // Whatever is clamped to a size, that size is enough.
+  auto [known, isNew] = lemmas.try_emplace(goal);
+  if (!isNew)
+    return known->second;
   auto isSize = [&](const Term &term) {
     return !term.isConstant() &&
            llvm::all_of(terms.getAtoms(term), [&](AtomId atom) {
@@ -115,15 +117,27 @@ bool Prover::holdsInAllCalls(Term goal) {
                     llvm::is_contained(model.sizeVariables, atom);
            });
   };
-  for (const auto &[atom, factor] : llvm::to_vector(goal.addends))
+  // Of what is clamped to a size, it is enough to know that.
+  Constraints facts = model.scopes.front().guards;
+  Substitution clamped, limits;
+  SmallVector<AtomId> atoms = terms.getAtoms(goal);
+  for (AtomId atom : atoms)
     if (ArrayRef<Term> sides = terms[atom].operands;
-        terms[atom].kind == Atom::Min && factor < 0 &&
-        isSize(sides[0]) != isSize(sides[1]))
-      goal.add(sides[isSize(sides[1])] - Term::of(atom), factor);
-  auto [known, isNew] = lemmas.try_emplace(goal);
-  if (isNew)
-    known->second = follows(terms, budget, model.scopes.front().guards, goal);
-  return known->second;
+        terms[atom].kind == Atom::Min && isSize(sides[0]) != isSize(sides[1])) {
+      limits[atom] = sides[isSize(sides[1])];
+      clamped[atom] = terms.addVariable(terms[atom].range, Origin::Opaque);
+      addConstraint(terms, facts, limits[atom] - clamped[atom]);
+    }
+  // The simplex method would not round n - 1/8 down.
+  for (AtomId atom : atoms)
+    for (const auto &[inner, limit] : limits)
+      if (terms[atom].kind == Atom::Quotient &&
+          terms[atom].operands[0] == Term::of(inner))
+        addConstraint(terms, facts,
+                      terms.divide(limit, terms[atom].operands[1].constant) -
+                          terms.substitute(Term::of(atom), clamped));
+  return known->second =
+             follows(terms, budget, facts, terms.substitute(goal, clamped));
 }
 
 /// `goal >= 0` is one side of the claim.

@@ -137,9 +137,9 @@ def test_a_sort_that_merges_follows_its_length(check):
 
 
 def test_a_top_k_of_a_long_dynamic_line(check):
-    bounds, calls = {"r": 512, "n": 30_000}, [(1, 30_000), (3, 1), (2, 700)]
+    bounds, calls = {"r": 512, "n": 30_000}, [(1, 30_000), (2, 1), (60, 1), (2, 700)]
     runs = check(lambda x: lax.top_k(x, 3), ["r, n + 2"], bounds, calls, dtype=np.float32)
-    assert 5 * runs[1].total("warp_instructions") < runs[0].total("warp_instructions")
+    assert 5 * runs[1].total("warp_instructions") < runs[2].total("warp_instructions")
 
 
 def test_a_ragged_dot_follows_its_rows(check):
@@ -158,3 +158,10 @@ def test_a_result_that_is_less_than_what_others_read(check):
         return doubled[:, :-1], doubled.sum(1), doubled, x[:, :-1], chosen
 
     check(function, ["2, n"], {"n": 40}, [(1,), (2,), (9,), (10,), (40,)], dtype=np.float32)
+
+
+def test_joined_rows_are_proved_at_large_bounds(check):
+    def function(*parts):
+        return jnp.concatenate(parts, -1)
+
+    check(function, ["b, s, 768"] * 3, {"b": 64, "s": 4096}, [(1, 1), (2, 5)])
