@@ -1,4 +1,4 @@
-"""Predicts what symbolic sizes cost: each workload from a symbolic artifact and from a static one."""
+"""Predicts what symbolic sizes cost: each workload from a symbolic artifact and a static one."""
 
 import argparse
 import json
