@@ -49,7 +49,7 @@ std::optional<Coverages> accy::findWithin(const FoundAttention &found) {
              op.getLhs() == square.tensor ? op.getLhsContractingDimensions()
                                           : op.getRhsContractingDimensions()))
       return std::nullopt;
-  for (auto [tensor, position] : frame.squares)
+  for (const auto &[tensor, position] : frame.squares)
     for (Operation *user : tensor.getUsers())
       if (auto reduce = dyn_cast<ReduceOp>(user);
           reduce &&

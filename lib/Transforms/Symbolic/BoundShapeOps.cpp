@@ -282,7 +282,7 @@ static Results bound(Source &source, PadOp op) {
   tensor = {
       b.make<PadOp>(tensor.value, filler, low, high, op.getInteriorPadding()),
       padded};
-  for (auto [dim, size, end] : filled) {
+  for (const auto &[dim, size, end] : filled) {
     const Size &start = (*lows)[dim];
     if (!start.isConstant())
       builder.shift(tensor, dim, start * -1, coverPrefix(size));
