@@ -304,7 +304,12 @@ Search accy::certify::findPoint(Terms &terms, Budget &budget,
 bool accy::certify::follows(Terms &terms, Budget &budget, ArrayRef<Term> facts,
                             const Term &goal) {
   constexpr int64_t kLemmaSteps = 100000;
-  if (followsQuickly(terms, facts, goal))
+  auto isQuick = [&](const Term &part) {
+    return followsQuickly(terms, facts, part);
+  };
+  Constraints parts;
+  addConstraint(terms, parts, goal);
+  if (isQuick(goal) || llvm::all_of(parts, isQuick))
     return true;
   Constraints failure{Term(-1) - goal};
   llvm::append_range(failure, facts);

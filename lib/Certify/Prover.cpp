@@ -119,25 +119,23 @@ bool Prover::holdsInAllCalls(const Term &goal) {
   };
   // Of what is clamped to a size, it is enough to know that.
   Constraints facts = model.scopes.front().guards;
-  Substitution clamped, limits;
-  SmallVector<AtomId> atoms = terms.getAtoms(goal);
-  for (AtomId atom : atoms)
+  Substitution clamped;
+  for (AtomId atom : terms.getAtoms(goal))
     if (ArrayRef<Term> sides = terms[atom].operands;
         terms[atom].kind == Atom::Min && isSize(sides[0]) != isSize(sides[1])) {
-      limits[atom] = sides[isSize(sides[1])];
       clamped[atom] = terms.addVariable(terms[atom].range, Origin::Opaque);
-      addConstraint(terms, facts, limits[atom] - clamped[atom]);
+      addConstraint(terms, facts, sides[isSize(sides[1])] - clamped[atom]);
     }
+  Term relaxed = terms.substitute(goal, clamped);
   // The simplex method would not round n - 1/8 down.
-  for (AtomId atom : atoms)
-    for (const auto &[inner, limit] : limits)
-      if (terms[atom].kind == Atom::Quotient &&
-          terms[atom].operands[0] == Term::of(inner))
-        addConstraint(terms, facts,
-                      terms.divide(limit, terms[atom].operands[1].constant) -
-                          terms.substitute(Term::of(atom), clamped));
-  return known->second =
-             follows(terms, budget, facts, terms.substitute(goal, clamped));
+  for (AtomId atom : terms.getAtoms(relaxed))
+    if (terms[atom].kind == Atom::Quotient && !isSize(Term::of(atom)))
+      for (const Term &fact : Constraints(facts))
+        if (Term limit = fact + terms[atom].operands[0]; isSize(limit))
+          addConstraint(terms, facts,
+                        terms.divide(limit, terms[atom].operands[1].constant) -
+                            Term::of(atom));
+  return known->second = follows(terms, budget, facts, relaxed);
 }
 
 /// `goal >= 0` is one side of the claim.

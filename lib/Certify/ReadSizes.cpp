@@ -45,13 +45,18 @@ Term ModelBuilder::getMonomial(const Size &monomial) {
                ? terms.modulo(lhs, rhs.constant)
            : atom.kind == Size::Atom::Min ? terms.min(lhs, rhs)
                                           : terms.max(lhs, rhs);
-    // Neither grows faster than the dividend, which rationals would not show.
-    if (Integer least(atom.lhs.getLeast()); divides && !scope)
+    // Rationals would show neither that it grows no faster than the dividend,
+    // nor that the quotient is whole.
+    if (Integer least(atom.lhs.getLeast()); divides && !scope) {
+      Integer first = floorDiv(least, rhs.constant);
       addConstraint(terms, model.sizeFacts,
                     lhs - least - term +
                         (atom.kind == Size::Atom::Quotient
-                             ? floorDiv(least, rhs.constant)
+                             ? first
                              : mod(least, rhs.constant)));
+      addConstraint(terms, model.sizeFacts,
+                    terms.divide(lhs, rhs.constant) - first);
+    }
   }
   return monomials[monomial] = term;
 }
