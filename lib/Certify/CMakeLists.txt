@@ -15,6 +15,7 @@ accy_add_mlir_library(AccyCertify
   ReadPointers.cpp
   ReadSizes.cpp
   Samples.cpp
+  SizeLemmas.cpp
   Recurrences.cpp
   Structure.cpp
   Terms.cpp

@@ -11,7 +11,7 @@ class Widener {
 public:
   Widener(KernelModel &model, Budget &budget)
       : model(model), terms(model.terms), budget(budget) {
-    for (AtomId variable : model.sizeVariables)
+    for (AtomId variable : llvm::make_first_range(model.sizeVariables))
       bounds[variable] = terms[variable].range.high;
   }
   Term atBounds(const Term &term) { return terms.substitute(term, bounds); }

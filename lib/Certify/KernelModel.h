@@ -72,7 +72,7 @@ struct KernelModel {
   std::vector<Argument> arguments;
   std::optional<Obstacle> obstacle;
   /// Those that stand for symbols and their products, and what all calls meet.
-  SmallVector<AtomId> sizeVariables;
+  std::map<AtomId, Size> sizeVariables;
   Constraints sizeFacts;
 };
 

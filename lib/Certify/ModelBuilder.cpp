@@ -73,7 +73,8 @@ Term ModelBuilder::addCounter(Scope &inner, const Integer &count) {
 
 /// Whether `goal >= 0` is proved for the current scope.
 bool ModelBuilder::follows(const Term &goal) {
-  return certify::follows(terms, budget, scope->guards, goal);
+  return lemmas.prove(budget, scope->guards, goal) ||
+         certify::follows(terms, budget, scope->guards, goal);
 }
 
 bool ModelBuilder::areEqual(const Term &lhs, const Term &rhs) {

@@ -3,8 +3,8 @@
 #ifndef ACCY_CERTIFY_MODELBUILDER_H
 #define ACCY_CERTIFY_MODELBUILDER_H
 
-#include "KernelModel.h"
 #include "Recurrences.h"
+#include "SizeLemmas.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -165,6 +165,7 @@ private:
   Budget &budget;
   ArrayRef<Size> requirements;
   Coverages coverages;
+  SizeLemmas lemmas{model};
   std::map<Size, Term> monomials;
   /// For the variable that stands for an index times a size, those two.
   std::map<AtomId, std::pair<Term, Size>> products;

@@ -5,7 +5,7 @@
 #include "Boxes.h"
 #include "Cases.h"
 #include "Corners.h"
-#include "KernelModel.h"
+#include "SizeLemmas.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -27,7 +27,6 @@ private:
   std::string describeBudget() const;
   StringRef findDoubt(ArrayRef<Term> constraints) const;
   bool isEmptyByRanges(ArrayRef<Term> constraints);
-  bool holdsInAllCalls(const Term &goal);
   Verdict proveClaim(const Claim &claim, const Term &goal);
   Verdict proveClaims();
   bool dependsOnData(const Store &store) const;
@@ -40,7 +39,7 @@ private:
   Budget budget;
   KernelModel model;
   Terms &terms;
-  std::map<Term, bool> lemmas;
+  SizeLemmas lemmas{model};
 };
 } // namespace
 
@@ -102,49 +101,14 @@ bool Prover::isEmptyByRanges(ArrayRef<Term> constraints) {
   });
 }
 
-/// Hundreds of accesses have one coordinate, such as the batch, which the grid
-/// alone keeps under its size.
-bool Prover::holdsInAllCalls(const Term &goal) {
-  if (model.sizeVariables.empty())
-    return false;
-  auto [known, isNew] = lemmas.try_emplace(goal);
-  if (!isNew)
-    return known->second;
-  auto isSize = [&](const Term &term) {
-    return !term.isConstant() &&
-           llvm::all_of(terms.getAtoms(term), [&](AtomId atom) {
-             return terms[atom].kind != Atom::Variable ||
-                    llvm::is_contained(model.sizeVariables, atom);
-           });
-  };
-  // Of what is clamped to a size, it is enough to know that.
-  Constraints facts = model.scopes.front().guards;
-  Substitution clamped;
-  for (AtomId atom : terms.getAtoms(goal))
-    if (ArrayRef<Term> sides = terms[atom].operands;
-        terms[atom].kind == Atom::Min && isSize(sides[0]) != isSize(sides[1])) {
-      clamped[atom] = terms.addVariable(terms[atom].range, Origin::Opaque);
-      addConstraint(terms, facts, sides[isSize(sides[1])] - clamped[atom]);
-    }
-  Term relaxed = terms.substitute(goal, clamped);
-  // The simplex method would not round n - 1/8 down.
-  for (AtomId atom : terms.getAtoms(relaxed))
-    if (terms[atom].kind == Atom::Quotient && !isSize(Term::of(atom)))
-      for (const Term &fact : Constraints(facts))
-        if (Term limit = fact + terms[atom].operands[0]; isSize(limit))
-          addConstraint(terms, facts,
-                        terms.divide(limit, terms[atom].operands[1].constant) -
-                            Term::of(atom));
-  return known->second = follows(terms, budget, facts, relaxed);
-}
-
 /// `goal >= 0` is one side of the claim.
 Verdict Prover::proveClaim(const Claim &claim, const Term &goal) {
   if (followsQuickly(terms, claim.scope->guards, goal))
     return {};
   Constraints failure{Term(-1) - goal};
   failure.append(claim.scope->guards);
-  if (holdsInAllCalls(goal) || isEmptyByRanges(failure))
+  if (lemmas.prove(budget, claim.scope->guards, goal) ||
+      isEmptyByRanges(failure))
     return {};
   Search search = findPoint(terms, budget, failure);
   if (search.outcome == Search::Empty)
@@ -266,21 +230,20 @@ std::string Prover::describeWriter(ArrayRef<Store> stores, int64_t offset) {
 }
 
 std::pair<Verdict, Verdict> Prover::proveWrites(unsigned number) {
-  Argument argument = model.arguments[number];
   auto giveUp = [&](StringRef reason) {
     Verdict unknown{Verdict::Unknown,
                     formatv("argument {0} {1}", number, reason)};
     return std::pair(unknown, unknown);
   };
-  if (!argument.otherWrites.empty())
-    return giveUp(argument.otherWrites);
-  if (!model.sizeVariables.empty()) {
-    std::optional<Argument> wide = widenToBounds(model, argument, budget);
-    if (!wide)
-      return giveUp("is shared out among the threads in a way that depends on "
-                    "data or on the sizes");
-    argument = std::move(*wide);
-  }
+  const Argument &own = model.arguments[number];
+  if (!own.otherWrites.empty())
+    return giveUp(own.otherWrites);
+  std::optional<Argument> wide;
+  if (!model.sizeVariables.empty() &&
+      !(wide = widenToBounds(model, own, budget)))
+    return giveUp("is shared out among the threads in a way that depends on "
+                  "data or on the sizes");
+  const Argument &argument = wide ? *wide : own;
   if (llvm::any_of(argument.stores,
                    [&](const Store &store) { return dependsOnData(store); }))
     return giveUp("has a store that depends on data");

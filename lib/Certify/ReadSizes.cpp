@@ -37,7 +37,7 @@ Term ModelBuilder::getMonomial(const Size &monomial) {
         {Integer(monomial.getLeast()), Integer(monomial.getBound())},
         Origin::Opaque);
     for (const Addend &addend : term.addends)
-      model.sizeVariables.push_back(addend.atom);
+      model.sizeVariables[addend.atom] = monomial;
   } else {
     Term lhs = getSize(atom.lhs), rhs = getSize(atom.rhs);
     term = atom.kind == Size::Atom::Quotient ? terms.divide(lhs, rhs.constant)

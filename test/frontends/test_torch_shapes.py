@@ -93,8 +93,7 @@ def test_strided_convolutions_and_pools_on_any_image():
     def function(x):
         return F.avg_pool2d(second(first(x)), 2)
 
-    # One kernel of the gradient is past the budget of the prover.
-    compiled, traced = Compiled(function, dynamic=True, certify=False), count_graphs()
+    compiled, traced = Compiled(function, dynamic=True), count_graphs()
     for shape in ((3, 2, 21, 24), (4, 2, 22, 27), (5, 2, 28, 21)):
         x = leaf(*shape)
         actual, expected, sources = compiled(x), function(x), [x, first.weight, second.weight]
