@@ -170,16 +170,21 @@ static int64_t countTouched(OpOperand &use, int depth) {
   constexpr int kMostDepth = 6;
   Operation *op = use.getOwner();
   int64_t whole = countElements(use.get());
-  if (use.getOperandNumber() == 0 && isa<GatherOp, SliceOp, DynamicSliceOp>(op))
+  if (use.getOperandNumber() == 0 && isa<GatherOp, DynamicSliceOp>(op))
     return countElements(op->getResult(0));
+  if (isa<SliceOp>(op))
+    whole = countElements(op->getResult(0));
   if (use.getOperandNumber() == 0 && isa<DynamicUpdateSliceOp, ScatterOp>(op) &&
       llvm::all_of(op->getUsers(), llvm::IsaPred<YieldOp>))
     return countElements(
         op->getOperand(isa<ScatterOp>(op) ? op->getNumOperands() - 1 : 1));
-  if (!isTransparent(op) || depth == kMostDepth ||
-      !op->getResult(0).hasOneUse())
+  if (!isTransparent(op) || depth == kMostDepth)
     return whole;
-  return std::min(whole, countTouched(*op->use_begin(), depth + 1));
+  int64_t count = 0;
+  for (OpOperand &next : op->getUses())
+    if ((count += countTouched(next, depth + 1)) >= whole)
+      return whole;
+  return count;
 }
 
 int64_t accy::countMovedBytes(Value tensor) {

@@ -269,6 +269,8 @@ void Liveness::hoistEpilogue(Block &block) {
 
 /// Whether its elements are unpacked or converted before they are used.
 static bool changesForm(Value loaded) {
+  if (llvm::all_of(loaded.getUsers(), llvm::IsaPred<vector::BitCastOp>))
+    return false;
   return getElementTypeOrSelf(loaded).getIntOrFloatBitWidth() < kRegisterBits ||
          llvm::any_of(
              loaded.getUsers(),

@@ -48,7 +48,10 @@ Transfer Transfer::plan(ThreadBuilder &builder, Value source,
   Point perThread =
       Point::along(minor, isAsynchronous ? aligned : vector,
                    minor == sourceMinor || arch.multipliesShared ? 1 : 4);
-  Point piece = arch.getStagedPiece(shape, minor, threads);
+  // Such rows are held as words, and so twice as many.
+  bool isPacked = view && view == source.getDefiningOp() &&
+                  hasOddRows(builder, view, origin);
+  Point piece = arch.getStagedPiece(shape, minor, threads * (isPacked ? 2 : 1));
   LayoutAttr writer =
       getBlockedLayout(context, piece, perThread, sourceMinor, threads);
   // In a small piece it takes fewer lines, or other threads would repeat it.

@@ -132,6 +132,19 @@ int64_t tile::getAlignedWidth(ThreadBuilder &builder, ViewOp view,
   return most;
 }
 
+bool tile::hasOddRows(ThreadBuilder &builder, ViewOp view,
+                      const Place &origin) {
+  auto buffer = dyn_cast<BlockArgument>(Value(view.getBuffer()));
+  int minor = getMinorDimension(builder, view);
+  Point shape = view.getType().getShape();
+  int64_t bytes = getElementBytes(view.getType().getElementType());
+  return buffer && !view.getWithin() && getAxes(view)[minor].isPrefix() &&
+         builder.getKernel().getArgAttr(buffer.getArgNumber(),
+                                        "llvm.readonly") &&
+         shape[minor] * bytes > kVectorBytes &&
+         getAlignedWidth(builder, view, origin, minor) * bytes < 4;
+}
+
 int tile::getMinorDimension(ThreadBuilder &builder, Value matrix) {
   if (auto generate = matrix.getDefiningOp<GenerateOp>())
     return static_cast<int>(generate.getMinor());

@@ -76,6 +76,9 @@ MapOp getWidening(LoadOp load);
 /// Null for any other matrix, which may read any buffer.
 mlir::Value getMemory(mlir::Value matrix);
 
+/// Whether the lines of an input are long, but start at any byte.
+bool hasOddRows(ThreadBuilder &builder, ViewOp view, const Place &origin);
+
 } // namespace accy::tile
 
 #endif // ACCY_BUILDERS_MATRICES_H

@@ -115,6 +115,10 @@ protected:
   Values readGlobal(mlir::Value matrix, llvm::SmallVector<Place> places);
   void loadGlobal(LoadOp load, const Place &origin);
 
+  // LowerOddRows.cpp
+  /// Says whether the load is one of those.
+  bool loadOddRows(LoadOp load, const Place &origin);
+
   // EarlyLoads.cpp
   void startLoadsEarly();
 
@@ -134,6 +138,8 @@ protected:
   llvm::SmallVector<mlir::Operation *> lowered;
   /// Loads of tables and scales, whose addresses are valid in any trip.
   llvm::SetVector<mlir::Operation *> earlyLoads;
+  /// The last, partial piece of each buffer with odd rows, by its elements.
+  llvm::DenseMap<std::pair<mlir::Value, int64_t>, Values> tails;
 };
 
 } // namespace accy::tile

@@ -4,6 +4,7 @@ accy_add_mlir_library(AccyTileLowering
   LowerFragments.cpp
   LowerGlobal.cpp
   LowerMemory.cpp
+  LowerOddRows.cpp
   LowerScalars.cpp
   TileLowering.cpp
 

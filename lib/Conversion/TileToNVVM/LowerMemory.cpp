@@ -162,7 +162,8 @@ LogicalResult TileLowering::checkSharedAccess(Operation *op, Value matrix,
 LogicalResult TileLowering::lowerLoad(LoadOp load) {
   Place origin = getOrigin(builder, load);
   if (!load.getMatrix().getType().isShared()) {
-    loadGlobal(load, origin);
+    if (!loadOddRows(load, origin))
+      loadGlobal(load, origin);
     return success();
   }
   if (failed(checkSharedAccess(load, load.getMatrix(), origin, load.getType())))

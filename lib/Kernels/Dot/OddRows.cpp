@@ -18,6 +18,7 @@
 #include "Accy/Dialect/Accy/TensorBuilder.h"
 #include "Accy/Support/AttributeNames.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <numeric>
@@ -75,6 +76,10 @@ static Value flatten(TensorBuilder b, Value operand, const Product::Side &side,
                      int64_t rows, int64_t depth) {
   auto order = llvm::to_vector(
       llvm::concat<const int64_t>(side.batch, side.free, side.contracted));
+  if (auto transpose = operand.getDefiningOp<TransposeOp>()) {
+    operand = transpose.getOperand();
+    order = applyPermutation(transpose.getPermutation(), order);
+  }
   return b.reshape(b.transpose(operand, order), {rows, depth});
 }
 
@@ -155,6 +160,8 @@ public:
 
 private:
   Value takeColumns(int64_t begin, int64_t end) const {
+    if (end - begin == product.columns)
+      return right;
     return b.make<SliceOp>(right, Sizes{begin, 0}, Sizes{end, product.depth},
                            Sizes{1, 1});
   }
@@ -201,8 +208,9 @@ Value Rewriter::multiplyAlong(int64_t columns) {
                            {shape[dimension], classes.count});
     return b.broadcast(b.convert(term, sums), shape, {dimension, 0});
   };
-  rows = classes.takeEnds(b, rows);
-  weights = classes.takeEnds(b, weights);
+  // In the epilogue, each element of a concatenate would be a branch.
+  rows = store(classes.takeEnds(b, rows));
+  weights = store(classes.takeEnds(b, weights));
   for (int64_t k : llvm::seq(depth - classes.middle)) {
     Value factor = spread(rows, k, 1);
     total = b.make<AddOp>(total, b.make<MulOp>(factor, spread(weights, k, 2)));
