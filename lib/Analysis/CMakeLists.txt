@@ -1,9 +1,9 @@
 accy_add_mlir_library(AccyAnalysis
-  CoverWorks.cpp
   Demand.cpp
   Fingerprint.cpp
   IndexSpace.cpp
   Indexing.cpp
+  Launches.cpp
   Lines.cpp
   Product.cpp
   Registers.cpp

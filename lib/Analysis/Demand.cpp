@@ -3,9 +3,9 @@
 #include "Accy/Analysis/Demand.h"
 
 #include "Accy/Analysis/Indexing.h"
+#include "Accy/Analysis/Needs.h"
 #include "Accy/Dialect/Accy/AttentionView.h"
 #include "Accy/Support/AttributeNames.h"
-#include "Needs.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

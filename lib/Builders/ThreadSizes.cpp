@@ -88,6 +88,20 @@ bool ThreadBuilder::staysBelow(const Index &index, const Size &size) const {
          (!limits.empty() && getLimit(index).isAtMost(size));
 }
 
+/// The longest aligned runs of an index that lie on one side of the size, and
+/// whose number takes no division. A tile's elements then share one comparison.
+static int64_t getCommonWidth(IndexSpace &space, const Index &index,
+                              const Size &size) {
+  int64_t least = std::gcd(index.getStride(), size.getDivisor());
+  for (int64_t width = size.getDivisor(); width > least && width % 2 == 0;
+       width /= 2)
+    if (space.getComplexity(space.floorDiv(index, width)) <=
+            space.getComplexity(index) &&
+        width % least == 0)
+      return width;
+  return least;
+}
+
 Value ThreadBuilder::isBelow(const Index &index, const Size &size) {
   if (!size.isConstant() && staysBelow(index, size))
     return getBool(true);
@@ -99,7 +113,7 @@ Index ThreadBuilder::confineBelow(const Index &index, const Size &size) {
     return confine(index, std::max<int64_t>(size.getConstant(), 1));
   if (space.getRange(index).low >= 0 && staysBelow(index, size))
     return index;
-  int64_t width = std::gcd(index.getStride(), size.getDivisor());
+  int64_t width = getCommonWidth(space, index, size);
   Value vector = materialize(max(space.floorDiv(index, width), 0));
   Size last = size.floorDiv(width) - 1;
   Value most = getSizeValue(last, getIndexType());

@@ -1,6 +1,7 @@
 //===- EmitC.cpp - An artifact as C that needs only the CUDA driver -------===//
 
 #include "Accy/Compiler/EmitC.h"
+#include "Accy/Support/Words.h"
 
 #include "EmitCEntry.h"
 #include "EmitCRun.h"

@@ -4,6 +4,8 @@
 
 #include "EmitCSizes.h"
 
+#include "Accy/Support/Words.h"
+
 #include "mlir/Support/IndentedOstream.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -31,14 +33,6 @@ void accy::quote(llvm::raw_ostream &os, StringRef bytes, bool wraps) {
     }
   }
   os << '"';
-}
-
-std::string accy::getWords(StringRef name) {
-  llvm::SmallVector<StringRef> words;
-  while (!(name = name.drop_until(llvm::isAlnum)).empty())
-    name = name.drop_front(
-        words.emplace_back(name.take_while(llvm::isAlnum)).size());
-  return llvm::join(words, "_");
 }
 
 std::string accy::claim(llvm::StringSet<> &taken, const std::string &wanted) {

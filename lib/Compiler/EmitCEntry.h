@@ -12,8 +12,6 @@ namespace accy {
 
 /// A string literal, on several lines if it `wraps`.
 void quote(llvm::raw_ostream &os, llvm::StringRef bytes, bool wraps = false);
-/// The letters and digits of a user's name, in words with underscores between.
-std::string getWords(llvm::StringRef name);
 /// `wanted`, with a number if that is taken.
 std::string claim(llvm::StringSet<> &taken, const std::string &wanted);
 

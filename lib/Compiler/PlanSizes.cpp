@@ -60,20 +60,9 @@ std::vector<Expression> accy::getExpressions(const runtime::Plan &plan,
   return expressions;
 }
 
-static Sizes getSizes(const Signature::Tensor &tensor) {
-  if (tensor.value)
-    return {*tensor.value};
-  return llvm::map_to_vector(tensor.dimensions, std::mem_fn(&Coverage::count));
-}
-
 LogicalResult accy::addSignature(runtime::Plan &plan,
                                  const Signature &signature) {
-  SmallVector<Symbol> symbols;
-  for (const Signature::Tensor &argument : signature.arguments)
-    for (const Size &size : getSizes(argument))
-      for (const Symbol &symbol : size.getSymbols())
-        if (!llvm::is_contained(symbols, symbol))
-          symbols.push_back(symbol);
+  SmallVector<Symbol> symbols = signature.getSymbols();
   if (symbols.empty())
     return success();
   for (const auto &[name, bound, least, divisor, typical] : symbols)
@@ -81,7 +70,7 @@ LogicalResult accy::addSignature(runtime::Plan &plan,
 
   auto describe = [&](const Signature::Tensor &tensor,
                       runtime::TensorType &type) {
-    Sizes sizes = getSizes(tensor);
+    Sizes sizes = tensor.getSizes();
     if (tensor.value)
       type.value = getExpression(plan, *tensor.value);
     else if (!llvm::all_of(sizes, std::mem_fn(&Size::isConstant)))

@@ -64,8 +64,9 @@ double BlockModel::estimateWave(double flopsPerSecond, int64_t together,
   double waiting = kCopySeconds / real(together * (stages - 1));
   double trip = 0.75 * std::max({computing, reading, copying, waiting}) +
                 0.25 * (computing + reading + copying + waiting);
-  // One warp for each scheduler has nothing to switch to.
-  if (warps < 2 * kTensorCores)
+  // One warp for each scheduler has nothing to switch to. Nor have those of a
+  // lone block, if its barriers keep them in the same phase.
+  if (warps < 2 * kTensorCores || (hasPhases && together == 1))
     trip *= 1.1;
   // Other blocks go on while one reads what it holds, or writes its results.
   double ends = (isPersistent ? 0 : 2 * kCopySeconds) +

@@ -28,6 +28,8 @@ struct BlockModel {
   int64_t edgeBytes = 0;
   /// Whether its first reads overlap the tile before it.
   bool isPersistent = false;
+  /// Whether its warps leave the tensor cores idle for a part of each trip.
+  bool hasPhases = false;
 
   /// Takes the deepest ring that fits beside `heldBytes`, and says whether the
   /// block may run then. A second resident block is worth a fourth stage.

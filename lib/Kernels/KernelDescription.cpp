@@ -38,14 +38,18 @@ KernelDescription PlannedWork::describe() const {
         .push_back(cast<RankedTensorType>(tensor.getType()));
     description.bytes += static_cast<double>(countTypicalBytes(tensor));
   }
+  auto count = [](Value tensor) {
+    return static_cast<double>(getDemand(tensor).count().getTypical());
+  };
   for (Operation &op : work.getBody().front()) {
     if (auto dot = dyn_cast<DotGeneralOp>(op))
-      description.flops += Product(dot).countFlops();
-    else if (isHero(&op) && updatesOperands(&op))
       description.flops +=
-          static_cast<double>(countElements(op.getOperands().back()));
+          2 * count(dot) *
+          static_cast<double>(Product(dot).covered.depth.countTypical());
+    else if (isHero(&op) && updatesOperands(&op))
+      description.flops += count(op.getOperands().back());
     else if (isHero(&op) || isa<ElementwiseOpInterface>(op))
-      description.flops += static_cast<double>(countElements(op.getOperand(0)));
+      description.flops += count(op.getOperand(0));
   }
   description.threads =
       schedule.threads + (schedule.warpgroups ? kWarpgroupSize : 0);

@@ -48,6 +48,12 @@ public:
                const Index &column, IndexReader read,
                Guards *guards = nullptr) const;
 
+  /// Whether the operand is 0 where the source is, as where a copy fills in.
+  bool keepsZero() const {
+    return !isQuantized &&
+           llvm::none_of(steps, llvm::IsaPred<AddOp, SubOp, MulOp>);
+  }
+
   mlir::Value source;
   /// Whether the operand is computed from the source's elements.
   bool widens = false;

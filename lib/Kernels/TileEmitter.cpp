@@ -215,12 +215,13 @@ Value TileEmitter::getOperand(const Multiplier &multiplier, bool left,
   Type type = left ? multiplier.types.left : multiplier.types.right;
   auto matrixType = tile::MatrixType::get(builder.getContext(), shape,
                                           getScalarType(type), {});
+  auto emitInside = [&](const Place &dense) {
+    Place place = expand(axes, dense);
+    return Values{
+        emitOperandElement(multiplier, left, locate(place.row, place.column))};
+  };
   auto emitElement = [&](const Place &dense) {
-    auto emit = [&] {
-      Place place = expand(axes, dense);
-      return Values{emitOperandElement(multiplier, left,
-                                       locate(place.row, place.column))};
-    };
+    auto emit = std::bind_front(emitInside, dense);
     if (axes[contracted].isWhole())
       return emit();
     // A ring loads its first chunks even if there is no trip.
@@ -234,10 +235,9 @@ Value TileEmitter::getOperand(const Multiplier &multiplier, bool left,
       builder.space, shape, contracted, locate, type,
       left && kernel.schedule.swap ? getBaseArch() : getArch(kernel.schedule),
       getReaders(multiplier, left), multiplier.unpacks);
-  // Neither the zero that a copy fills in nor half a word stays 0 when widened.
-  if (path && path->widens &&
-      (!axes[contracted].isWhole() ||
-       (path->packing[1 - contracted] > 1 && !axes[1 - contracted].isWhole())))
+  // A size may end within a word.
+  if (path && ((path->packing.row > 1 && !axes[0].isWhole()) ||
+               (path->packing.column > 1 && !axes[1].isWhole())))
     path.reset();
   if (path && !multiplier.result.isInteger(1)) {
     Value source = createSource(*path, shape, locate, axes);
@@ -246,16 +246,16 @@ Value TileEmitter::getOperand(const Multiplier &multiplier, bool left,
     if (!path->widens)
       return source;
     auto apply = tile::ApplyOp::create(builder, matrixType, source);
-    fillRegion(apply, shape, apply.getSource().getType().getElementType(),
-               [&](const Place &place, ValueRange stored) {
-                 kernel.elements.bindEverywhere(
-                     path->source,
-                     kernel.elements.fromStored(
-                         stored[0], getScalarType(path->source.getType())));
-                 llvm::SaveAndRestore selects(kernel.elements.avoidsBranches,
-                                              true);
-                 return emitElement(place);
-               });
+    fillRegion(
+        apply, shape, apply.getSource().getType().getElementType(),
+        [&](const Place &place, ValueRange stored) {
+          kernel.elements.bindEverywhere(
+              path->source,
+              kernel.elements.fromStored(
+                  stored[0], getScalarType(path->source.getType())));
+          llvm::SaveAndRestore selects(kernel.elements.avoidsBranches, true);
+          return path->keepsZero() ? emitInside(place) : emitElement(place);
+        });
     return apply;
   }
 

@@ -110,7 +110,7 @@ def _list_settings(options: Mapping[str, Setting]) -> list[tuple[str, bytes]]:
     return settings
 
 
-def _list_bounds(bounds: Mapping[str, int | str] | None) -> list[str] | None:
+def list_bounds(bounds: Mapping[str, int | str] | None) -> list[str] | None:
     if bounds is not None and not isinstance(bounds, Mapping):
         raise TypeError(f"bounds must be a mapping, not a {type(bounds).__name__}")
     for place in bounds or ():
@@ -194,7 +194,7 @@ def compile(
         "fuse-attention": fuse_attention,
         "pair-n64": pair_n64,
         "entry": entry,
-        "bound": _list_bounds(bounds),
+        "bound": list_bounds(bounds),
         "certify": "true" if certify else None,
         "line-info": "true" if line_info else None,
         "print-ir-after": print_ir_after,

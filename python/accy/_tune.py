@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,16 @@ import numpy as np
 
 from accy import _native, _ptxas
 from accy._call import Call
-from accy._compile import Math, Mode, Program, Source, choose_target, compile_source, read_source
+from accy._compile import (
+    Math,
+    Mode,
+    Program,
+    Source,
+    choose_target,
+    compile_source,
+    list_bounds,
+    read_source,
+)
 from accy._errors import Error
 from accy._executable import Executable, StrPath
 from accy._types import Array, TensorType
@@ -92,6 +101,7 @@ def tune(
     fuse_attention: Mode = "auto",
     pair_n64: Mode = "auto",
     entry: str | None = None,
+    bounds: Mapping[str, int | str] | None = None,
     device: str = "auto",
     candidates: int = 16,
 ) -> Json:
@@ -109,7 +119,15 @@ def tune(
     common: dict[str, str | bytes | None] = {"target": choose_target(target), "math": math}
     fusion = {"fuse-ffn": fuse_ffn, "fuse-attention": fuse_attention, "pair-n64": pair_n64}
     whole = compile_source(
-        source, {**common, **fusion, "entry": entry, "list-candidates": "true"}, cache=False
+        source,
+        {
+            **common,
+            **fusion,
+            "entry": entry,
+            "bound": list_bounds(bounds),
+            "list-candidates": "true",
+        },
+        cache=False,
     )
     method, measure, is_timed = _choose_method(whole, device)
     if not is_timed:

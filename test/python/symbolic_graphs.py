@@ -10,14 +10,9 @@ from jax import lax
 from jax.errors import InconclusiveDimensionOperation
 from jax_programs import BF16, E4M3, E5M2
 from random_graphs import MAX_ELEMENTS, SIZES, STEPS, Graph, Value, merged
+from symbolic_programs import evaluate
 
 BOUNDS = {"a": [2, 5, 9], "b": [16, 40, 70, 130], "c": [257, 520, 1100, 4200]}
-OPERATORS = {"floordiv": lambda a, b: a // b, "mod": lambda a, b: a % b}
-
-
-def evaluate(size, values):
-    """JAX has no public call for this, but prints a size as an expression."""
-    return eval(str(size).replace("^", "**"), OPERATORS | values)
 
 
 class SymbolicGraph(Graph):

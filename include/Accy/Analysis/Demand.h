@@ -29,11 +29,6 @@ int64_t countTypicalBytes(mlir::Value argument);
 /// Whether the work's kernel would take any size.
 bool takesSizes(WorkOp work);
 
-/// Writes `accy.coverages` on each work of a symbolic module. On tensors these
-/// are estimates, and a result of which more is needed than a caller sees gets
-/// a work that copies it. On buffers they are how each is laid out.
-void coverWorks(mlir::ModuleOp module);
-
 } // namespace accy
 
 #endif // ACCY_ANALYSIS_DEMAND_H

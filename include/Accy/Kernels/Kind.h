@@ -43,8 +43,8 @@ struct Steering {
   bool gainsFromBound = false;
   /// A further size, which only multiplies the number of blocks.
   Size batch = 1;
-  /// Whether it needs far fewer registers if its key is whole tiles.
-  bool wantsWholeTiles = false;
+  /// It needs fewer registers if its key is a multiple of this.
+  int64_t multiple = 1;
 
   /// For a kind whose estimates say where the schedule should change.
   static Steering byOctaves(const Size &key, const Size &batch) {

@@ -3,6 +3,8 @@
 #ifndef ACCY_TRANSFORMS_BUFFERIZE_H
 #define ACCY_TRANSFORMS_BUFFERIZE_H
 
+#include "Accy/Dialect/Accy/AccyOps.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
@@ -18,6 +20,14 @@ void registerBufferizationModels(mlir::DialectRegistry &registry);
 /// The bytes that a slot or constant of this type takes: whole words, because
 /// an atomic update of a narrow element swaps its word.
 int64_t getBufferBytes(mlir::ShapedType type);
+
+/// Gives the use a copy of its tensor, from a work just before its op.
+void giveCopy(mlir::OpOperand &use);
+
+/// Of these neighbouring and independent works, brings those together whose
+/// kernels suit each other and that run for the same calls, and marks them to
+/// be one launch.
+void joinSuited(llvm::ArrayRef<WorkOp> works);
 
 } // namespace accy
 

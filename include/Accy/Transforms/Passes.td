@@ -101,6 +101,7 @@ def LowerTilesPass : Pass<"accy-lower-tiles", "::mlir::ModuleOp"> {
 def JoinKernelsPass : Pass<"accy-join-kernels", "::mlir::ModuleOp"> {
   let summary = "Make one launch of those that are marked accy.joins_next";
   let dependentDialects = [
+    "::accy::AccyDialect",
     "::mlir::arith::ArithDialect", "::mlir::NVVM::NVVMDialect",
     "::mlir::scf::SCFDialect",
   ];

@@ -16,6 +16,11 @@ namespace accy {
 /// typical sizes.
 void fixTypicalSizes(mlir::ModuleOp module);
 
+/// Writes `accy.coverages` on each work of a symbolic module. On tensors these
+/// are estimates, and a result of which more is needed than a caller sees gets
+/// a work that copies it. On buffers they are how each is laid out.
+void coverWorks(mlir::ModuleOp module);
+
 } // namespace accy
 
 #endif // ACCY_TRANSFORMS_SYMBOLIC_H

@@ -2,14 +2,19 @@
 //
 // The blocks of a joined kernel are those of its members, one after another. A
 // block finds its member by a binary search, and runs a copy of that kernel.
+// Where a call decides a member's blocks, the places of those after it are
+// sizes.
 //
 //===----------------------------------------------------------------------===//
 
 #include "JoinedReport.h"
 
-#include "Accy/Dialect/Accy/AccyOps.h"
+#include "Accy/Analysis/Indexing.h"
+#include "Accy/Dialect/Accy/Schedule.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/Gpu.h"
+#include "Accy/Support/Grid.h"
 #include "Accy/Transforms/Bufferize.h"
 #include "Accy/Transforms/Fusion.h"
 #include "Accy/Transforms/Passes.h"
@@ -36,7 +41,8 @@ namespace {
 struct Member {
   gpu::LaunchFuncOp launch;
   gpu::GPUFuncOp kernel;
-  int64_t firstBlock, threads;
+  Size firstBlock, blocks;
+  int64_t threads;
   /// The joined kernel's argument for each of its own.
   SmallVector<unsigned> arguments;
 };
@@ -49,7 +55,10 @@ struct Buffer {
   }
 
   Value operand, root;
+  /// In a typical call, if `slot` says that they depend on the call.
   int64_t begin = 0, end = INT64_MAX;
+  Attribute slot;
+  Coverage coverage;
   bool isWritten = false;
   /// The first member that takes it, and the last.
   size_t firstUser = 0, lastUser = 0;
@@ -62,6 +71,7 @@ public:
 
 private:
   LogicalResult addMember(gpu::LaunchFuncOp launch);
+  LogicalResult makeRoom(gpu::GPUFuncOp kernel);
   LogicalResult join();
   gpu::GPUFuncOp createKernel(ArrayRef<unsigned> order);
   void dispatch(ImplicitLocOpBuilder &builder, ArrayRef<Member> some,
@@ -78,17 +88,27 @@ private:
   // Of the launches that are being joined.
   SmallVector<Member> members;
   SmallVector<Buffer> buffers;
-  int64_t blocks = 0, threads = 0;
+  Size blocks;
+  int64_t mostBlocks = 0, threads = 0;
+  size_t sizes = 0;
 };
 } // namespace
 
 Buffer::Buffer(Value operand) : operand(operand), root(operand) {
+  if (isSupportedBuffer(operand.getType()))
+    coverage = countElements(operand);
   if (auto storage = root.getDefiningOp<StorageOp>())
     root = storage.getBuffer();
   auto view = root.getDefiningOp<memref::ViewOp>();
   if (!view)
     return;
   root = view.getSource();
+  slot = view->getAttr(kSlotAttrName);
+  if (std::optional<Sizes> place = readSizes(slot)) {
+    begin = (*place)[0].getTypical();
+    end = begin + (*place)[1].getTypical();
+    return;
+  }
   int64_t offset = getConstantIntValue(view.getByteShift()).value_or(-1);
   if (llvm::isUInt<62>(offset) && isSupportedBuffer(view.getType()))
     std::tie(begin, end) =
@@ -105,6 +125,29 @@ static InFlightDiagnostic refuse(gpu::LaunchFuncOp launch) {
          << launch.getKernelName().getValue() << " cannot be joined: ";
 }
 
+static Value createSize(ImplicitLocOpBuilder &builder, const Size &size) {
+  if (size.isConstant())
+    return arith::ConstantIndexOp::create(builder, size.getConstant());
+  return SizeOp::create(builder, builder.getIndexType(),
+                        SizeAttr::get(builder.getContext(), size));
+}
+
+/// Sizes are parameters too, and a grid may be huge at the bounds. Neither was
+/// known when the launches were marked, so a kernel that does not fit starts
+/// another launch.
+LogicalResult Joiner::makeRoom(gpu::GPUFuncOp kernel) {
+  // Its first block and its grid are two more, and any may need a reciprocal.
+  size_t own = kernel->hasAttr(kBlocksAttrName) || !blocks.isConstant() ? 2 : 0;
+  kernel.walk([&](SizeOp) { own += 2; });
+  bool isFull = buffers.size() + kernel.getNumArguments() + sizes + own >
+                    kMostKernelArguments ||
+                mostBlocks + getLength(getLargestGrid(kernel)) > kMaxGridX;
+  if (sizes + own > 0 && isFull && !members.empty() && failed(join()))
+    return failure();
+  sizes += own;
+  return success();
+}
+
 LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
   auto kernel =
       symbols.lookupSymbolIn<gpu::GPUFuncOp>(module, launch.getKernelAttr());
@@ -116,8 +159,17 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
        kernel->getParentOp() != members[0].kernel->getParentOp()))
     return refuse(launch) << "it needs a gpu.func of one block, with no memory "
                              "attributions, beside the others";
-  int64_t ownBlocks = getLength(kernel.getKnownGridSizeAttr());
-  Member member{launch, kernel, blocks,
+  if (failed(makeRoom(kernel)))
+    return failure();
+  if (!members.empty() && launch->getAttr(kWhenAttrName) !=
+                              members[0].launch->getAttr(kWhenAttrName))
+    return refuse(launch) << "it runs for other calls than the one before";
+  std::optional<Size> needed = readSize(kernel->getAttr(kBlocksAttrName));
+  bool isPersistent = Schedule::find(kernel).value_or(Schedule()).persistent;
+  int64_t ownBlocks =
+      getLength(needed && !isPersistent ? getLargestGrid(kernel)
+                                        : kernel.getKnownGridSizeAttr());
+  Member member{launch, kernel, blocks, needed.value_or(ownBlocks),
                 getLength(kernel.getKnownBlockSizeAttr())};
   if (!ownBlocks || !member.threads || member.threads % kWarpSize != 0 ||
       !isConstantIntValue(launch.getGridSizeX(), ownBlocks) ||
@@ -133,11 +185,16 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
   if (inlined.insert(kernel) && kernel.walk(findTiles).wasInterrupted())
     return refuse(launch) << "it works on tiles; run accy-lower-tiles first";
 
+  std::optional<Coverages> coverages =
+      readCoverages(kernel->getAttr(kCoveragesAttrName));
   for (auto [number, operand] : llvm::enumerate(launch.getKernelOperands())) {
     Buffer own(operand);
+    if (coverages)
+      own.coverage = (*coverages)[number];
     own.firstUser = members.size();
     Buffer *buffer = llvm::find_if(buffers, [&](const Buffer &other) {
       return other.root == own.root && other.begin == own.begin &&
+             other.slot == own.slot &&
              other.operand.getType() == operand.getType();
     });
     if (buffer == buffers.end())
@@ -146,10 +203,11 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
     buffer->lastUser = members.size();
     member.arguments.push_back(buffer - buffers.begin());
   }
-  blocks += ownBlocks;
+  blocks = blocks + member.blocks;
+  mostBlocks += ownBlocks;
   threads = std::max(threads, member.threads);
   members.push_back(member);
-  if (blocks > kMaxGridX || buffers.size() > kMostKernelArguments)
+  if (mostBlocks > kMaxGridX || buffers.size() > kMostKernelArguments)
     return refuse(launch) << "it would be past the limit of 2^31 - 1 blocks or "
                           << kMostKernelArguments << " buffers";
   return success();
@@ -157,14 +215,11 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
 
 void Joiner::inlineMember(ImplicitLocOpBuilder &builder, Member member,
                           ValueRange arguments) {
-  auto constant = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(builder, value);
-  };
   Value joinedBlock = gpu::BlockIdOp::create(builder, gpu::Dimension::x);
-  Value block =
-      arith::SubIOp::create(builder, joinedBlock, constant(member.firstBlock));
-  Value ownBlocks = constant(member.kernel.getKnownGridSizeAttr()[0]),
-        ownThreads = constant(member.threads);
+  Value block = arith::SubIOp::create(builder, joinedBlock,
+                                      createSize(builder, member.firstBlock));
+  Value ownBlocks = createSize(builder, member.blocks),
+        ownThreads = createSize(builder, member.threads);
   OpBuilder::InsertionGuard guard(builder);
   if (member.threads < threads) {
     Value isNeeded = arith::CmpIOp::create(
@@ -214,9 +269,9 @@ void Joiner::dispatch(ImplicitLocOpBuilder &builder, ArrayRef<Member> some,
     return inlineMember(builder, some[0], arguments);
   size_t half = some.size() / 2;
   Value block = gpu::BlockIdOp::create(builder, gpu::Dimension::x);
-  Value isEarly = arith::CmpIOp::create(
-      builder, arith::CmpIPredicate::ult, block,
-      arith::ConstantIndexOp::create(builder, some[half].firstBlock));
+  Value isEarly =
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::ult, block,
+                            createSize(builder, some[half].firstBlock));
   auto branch = scf::IfOp::create(builder, isEarly, /*withElseRegion=*/true);
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(branch.thenBlock());
@@ -239,7 +294,16 @@ gpu::GPUFuncOp Joiner::createKernel(ArrayRef<unsigned> order) {
   kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(),
                   builder.getUnitAttr());
   kernel.setKnownBlockSize({{static_cast<int32_t>(threads), 1, 1}});
-  kernel.setKnownGridSize({{static_cast<int32_t>(blocks), 1, 1}});
+  if (blocks.isConstant()) {
+    kernel.setKnownGridSize({{static_cast<int32_t>(mostBlocks), 1, 1}});
+  } else {
+    kernel->setAttr(kBlocksAttrName, getSizeAttr(kernel.getContext(), blocks));
+    kernel->setAttr(kMaxBlocksAttrName, builder.getI64IntegerAttr(mostBlocks));
+  }
+  setCoverages(kernel, kCoveragesAttrName,
+               llvm::map_to_vector(order, [&](unsigned number) {
+                 return buffers[number].coverage;
+               }));
   for (auto [name, otherwise] : {std::pair(kSharedBytesAttrName, 0),
                                  {kMinBlocksAttrName, 0},
                                  {kIndexBitsAttrName, 64}}) {
@@ -306,18 +370,20 @@ LogicalResult Joiner::join() {
     return gpu::KernelDim3{arith::ConstantIndexOp::create(builder, size), one,
                            one};
   };
-  gpu::KernelDim3 grid = sizeOf(blocks);
+  gpu::KernelDim3 grid = sizeOf(mostBlocks);
   auto launch = gpu::LaunchFuncOp::create(
       builder, kernel, grid, sizeOf(threads), Value(),
       llvm::map_to_vector(
           order, [&](unsigned number) { return buffers[number].operand; }));
-  if (Attribute kind = members[0].launch->getAttr(kKindAttrName))
-    launch->setAttr(kKindAttrName, kind);
+  for (StringRef name : {kKindAttrName, kWhenAttrName})
+    if (Attribute mark = members[0].launch->getAttr(name))
+      launch->setAttr(name, mark);
   for (Member &member : members)
     member.launch.erase();
   members.clear();
   buffers.clear();
-  blocks = threads = 0;
+  blocks = mostBlocks = threads = 0;
+  sizes = 0;
   return success();
 }
 

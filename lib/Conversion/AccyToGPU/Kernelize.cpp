@@ -8,6 +8,7 @@
 #include "Accy/Support/Grid.h"
 #include "Accy/Support/ModuleTarget.h"
 #include "Accy/Support/Report.h"
+#include "Accy/Support/Words.h"
 #include "Accy/Transforms/Passes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
@@ -114,15 +115,10 @@ static std::string getSourceName(Location location) {
     return WalkResult::advance();
   });
   std::string words;
-  for (StringRef scope : llvm::split(name.rsplit('/').first, '/')) {
-    if (scope.starts_with("jit("))
-      continue;
-    while (!(scope = scope.drop_until(llvm::isAlnum)).empty()) {
-      StringRef word = scope.take_while(llvm::isAlnum);
-      words += "_" + word.str();
-      scope = scope.drop_front(word.size());
-    }
-  }
+  for (StringRef scope : llvm::split(name.rsplit('/').first, '/'))
+    if (std::string own = getWords(scope);
+        !own.empty() && !scope.starts_with("jit("))
+      words += "_" + own;
   // The innermost scopes say the most.
   size_t start = words.size() - std::min(words.size(), kLongest);
   return words.substr(std::min(words.find('_', start), words.size()));

@@ -218,6 +218,22 @@ std::optional<Signature> Signature::find(Operation *op) {
   return read(findSignatureAttr(op));
 }
 
+Sizes Signature::Tensor::getSizes() const {
+  if (value)
+    return {*value};
+  return llvm::map_to_vector(dimensions, std::mem_fn(&Coverage::count));
+}
+
+SmallVector<Symbol> Signature::getSymbols() const {
+  SmallVector<Symbol> symbols;
+  for (const Tensor &argument : arguments)
+    for (const Size &size : argument.getSizes())
+      for (const Symbol &symbol : size.getSymbols())
+        if (!llvm::is_contained(symbols, symbol))
+          symbols.push_back(symbol);
+  return symbols;
+}
+
 bool accy::isSymbolic(Operation *op) {
   return findSignatureAttr(op) != nullptr;
 }

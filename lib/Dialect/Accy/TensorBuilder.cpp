@@ -30,6 +30,15 @@ Value TensorBuilder::realLike(Value like, double value) const {
   return splat(type, FloatAttr::get(type.getElementType(), value));
 }
 
+Value TensorBuilder::sizeLike(Value like, const Size &size) const {
+  if (size.isConstant())
+    return integerLike(like, size.getConstant());
+  RankedTensorType type = getTensorType(like);
+  return broadcast(make<SizeOp>(type.clone(ArrayRef<int64_t>()),
+                                SizeAttr::get(like.getContext(), size)),
+                   type.getShape());
+}
+
 Value TensorBuilder::convert(Value value, Type elementType) const {
   if (getTensorType(value).getElementType() == elementType)
     return value;

@@ -184,8 +184,7 @@ AttentionShape::AttentionShape(Operation *op, Goal goal)
     heads = view.group;
   else if (view.queries <= kMostPackedQueries)
     heads = view.group * countRepeats(view);
-  takesLogSumExp =
-      view.isGradient() && !hasWithin(op) && !mayFillWholeRow(view);
+  takesLogSumExp = view.isGradient() && !mayFillWholeRow(view);
   rows = heads * view.queries;
   batch = view.batch * view.group / heads;
 

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Masks.h"
+#include "Accy/Analysis/Demand.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -229,6 +230,17 @@ Span Masks::getVisibleScore(ArrayRef<const Condition *> visible) const {
   return spans.get(view.getScore());
 }
 
+/// Whether each query of any call has a key so many places further on.
+static bool hasKeyAt(const AttentionView &view, int64_t offset) {
+  Coverages within = getWithin(view.op);
+  if (within[0].isWhole())
+    return true;
+  Coverage queries = view.isGradient() && !within[1].isWhole()
+                         ? within[1]
+                         : getDemand(view.getQueries(), {2});
+  return (queries.getEnd() + offset).isAtMost(within[0].count().max(1));
+}
+
 /// Most masks let a query see the key at its own place, counted from the first
 /// or from the last.
 static Span getScoreOfOwnKey(const AttentionView &view, bool fastMath) {
@@ -236,6 +248,8 @@ static Span getScoreOfOwnKey(const AttentionView &view, bool fastMath) {
   for (int64_t offset : {int64_t{0}, view.keys - view.queries}) {
     if (view.keys < view.queries)
       break;
+    if (!hasKeyAt(view, offset))
+      continue;
     IndexSpace space;
     Index head = space.addPosition(view.batch * view.group),
           query = space.addPosition(view.queries),

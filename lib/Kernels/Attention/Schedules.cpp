@@ -19,6 +19,8 @@ static constexpr int64_t kMostSumColumns = 256;
 static constexpr int64_t kLeastKeysOfPart = 256;
 /// Up to so many rows, a warpgroup would mostly multiply padding.
 static constexpr int64_t kMostRowsOfWarps = 32;
+/// A multiple of most tiles.
+static constexpr int64_t kWholeTiles = 128;
 /// The held tiles whose ranges stand for all.
 static constexpr int64_t kSampledTiles = 8;
 /// With two warpgroups that take turns, little is left for overlap to hide, and
@@ -166,6 +168,7 @@ static std::optional<Tiling> fitTiling(const Widths &widths, RowSplit split,
       schedule.threads / arch.productThreads * bytes * tileN * multiplied +
           (schedule.residentA ? 0 : heldBytes),
       widths.getChunkBytes(tileN, true)};
+  block.hasPhases = !arch.hasProducer;
   block.edgeBytes = heldBytes + 4 * tileM * widths.sums;
   if (!block.fitRing(widths.getHeldBytes(tileM, tileN), schedule.chunkBytes, 4))
     return std::nullopt;
@@ -322,7 +325,8 @@ Steering AttentionShape::getSteering(const Schedule &) const {
     return Steering::byOctaves(batches.count(), 1);
   Steering steering = Steering::byOctaves(held.count(), batches.count());
   // Each streamed row's numbers would need a clamped address of their own.
-  steering.wantsWholeTiles = holdsKeys() && streamed.count() == held.count();
+  if (holdsKeys() && streamed.count() == held.count())
+    steering.multiple = kWholeTiles;
   return steering;
 }
 
@@ -459,6 +463,7 @@ void AttentionShape::describe(KernelDescription &description) const {
       view.depth + view.valueDepth +
       (hasTwoProducts && goal != Goal::ScoresGrad ? view.depth : 0) +
       (goal == Goal::KeysAndValuesGrad ? view.valueDepth : 0);
-  description.flops += 2 * static_cast<double>(batch * rows * view.keys) *
-                       static_cast<double>(multiplied);
+  description.flops +=
+      2 * static_cast<double>(batches.countTypical() * held.countTypical()) *
+      static_cast<double>(streamed.countTypical() * multiplied);
 }

@@ -57,6 +57,10 @@ Steering DotShape::getSteering(const Schedule &schedule) const {
           : Steering::byOctaves((rows.isWhole() ? columns : rows).count(),
                                 batch.count());
   steering.wantsAlignment = true;
+  // So many odd rows leave no tail of a buffer to keep in registers.
+  if (columns.isWhole() && depth.isWhole() &&
+      product.depth * getElementBytes(product.left.getType()) % 4 != 0)
+    steering.multiple = 8;
   return steering;
 }
 

@@ -372,7 +372,10 @@ static void addOverlaps(const DotShape &shape, WorkOp work, const Gpu &gpu,
 
 /// Every member comes to the same answer. Few rows always gain.
 static bool areFasterTogether(const Siblings &siblings, Target target) {
-  if (siblings.members.empty() || siblings.members[0].rows <= kFewRows)
+  if (siblings.members.empty())
+    return true;
+  int64_t rows = siblings.members[0].covered.rows.countTypical();
+  if (rows <= kFewRows)
     return true;
   double apart = 0;
   for (const Product &member : siblings.members)
@@ -384,9 +387,8 @@ static bool areFasterTogether(const Siblings &siblings, Target target) {
     return false;
   const Candidate &best =
       *std::ranges::min_element(together, {}, &Candidate::seconds);
-  int64_t tiles =
-      divideCeilSigned(siblings.members[0].rows, best.schedule.tileM) *
-      divideCeilSigned(siblings.columns, best.schedule.tileN);
+  int64_t tiles = divideCeilSigned(rows, best.schedule.tileM) *
+                  divideCeilSigned(siblings.columns, best.schedule.tileN);
   return best.seconds < apart &&
          (!best.schedule.warpgroups ||
           tiles <= kMostSharedWaves * target.gpu.multiprocessors);

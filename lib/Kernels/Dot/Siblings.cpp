@@ -1,7 +1,8 @@
 //===- Siblings.cpp - The dots that may share a launch --------------------===//
 
-#include "Accy/Analysis/Demand.h"
 #include "Dot.h"
+
+#include "Accy/Analysis/Launches.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -43,18 +44,25 @@ Siblings accy::findSiblings(WorkOp work, const DotShape &shape) {
     return input ? owner->getOperand(input.getArgNumber()) : Value();
   };
   Value shared = getInput(work, product.left);
-  if (!shared || takesSizes(work) || product.batch > 1 ||
-      shared.hasNUsesOrMore(2 * kMostSiblings))
+  if (!shared || product.batch > 1)
     return alone;
+  // On buffers, it is known who may share the launch.
+  SmallVector<Operation *> readers;
+  if (work->getNumResults() == 0)
+    llvm::append_range(readers, getLaunchMembers(work));
+  else if (!shared.hasNUsesOrMore(2 * kMostSiblings))
+    llvm::append_range(readers, shared.getUsers());
   SmallVector<WorkOp> siblings;
-  for (Operation *user : shared.getUsers()) {
+  for (Operation *user : readers) {
     auto sibling = dyn_cast<WorkOp>(user);
     if (!sibling || sibling.getKind() != work.getKind() ||
         !llvm::hasSingleElement(sibling.getBody().getOps<DotGeneralOp>()))
       continue;
     Product other(*sibling.getBody().getOps<DotGeneralOp>().begin());
-    if (getInput(sibling, other.left) == shared && other.rows == product.rows &&
-        other.depth == product.depth) {
+    if (getInput(sibling, other.left) == shared &&
+        other.covered.rows == product.covered.rows &&
+        other.covered.depth == product.covered.depth &&
+        other.covered.columns.isWhole()) {
       siblings.push_back(sibling);
       together.members.push_back(other);
       together.columns += other.columns;
@@ -71,7 +79,7 @@ Siblings accy::findSiblings(WorkOp work, const DotShape &shape) {
   });
   return areIndependent && siblings.size() > 1 &&
                  siblings.size() <= kMostSiblings &&
-                 (product.rows <= kFewRows ||
+                 (product.covered.rows.countTypical() <= kFewRows ||
                   canShareLargeTiles(siblings, together.members)) &&
                  llvm::is_contained(siblings, work)
              ? together

@@ -133,17 +133,10 @@ static Tensors sortByKey(OpBuilder &builder, Value key, ValueRange others,
 using Keyer = function_ref<std::pair<Value, Tensors>(ValueRange)>;
 
 /// Gives the greatest key to each place from `used` on.
-static Value putLast(OpBuilder &builder, Value key, Value places,
+static Value putLast(const TensorBuilder &b, Value key, Value places,
                      const Size &used) {
-  TensorBuilder b(builder, key.getLoc());
-  Value end =
-      used.isConstant()
-          ? b.integerLike(places, used.getConstant())
-          : b.broadcast(SizeOp::create(builder, key.getLoc(),
-                                       getTensorType(places).clone(Dims{}),
-                                       SizeAttr::get(key.getContext(), used)),
-                        getSizes(places), {});
-  Value isUsed = b.make<CompareOp>(places, end, ComparisonDirection::LT);
+  Value isUsed = b.make<CompareOp>(places, b.sizeLike(places, used),
+                                   ComparisonDirection::LT);
   return b.make<SelectOp>(isUsed, key, b.integerLike(key, -1));
 }
 
@@ -167,7 +160,7 @@ static Tensors selectFirst(OpBuilder &builder, ValueRange inputs, Keyer getKey,
     return b.make<IotaOp>(RankedTensorType::get(shape, index), dimension);
   };
   if (used != length)
-    key = putLast(builder, key, count({rows, length}, 1), used);
+    key = putLast(b, key, count({rows, length}, 1), used);
   Value last = b.integerLike(createZero(b, key), -1);
   Value least = b.reduce<MinOp>(
       splitDimension(b, padAlong(b, key, 1, groups * group, last), 1, groups),
@@ -194,7 +187,7 @@ static Tensors selectFirst(OpBuilder &builder, ValueRange inputs, Keyer getKey,
   });
   std::tie(key, others) = getKey(gathered);
   if (used != groups * group)
-    key = putLast(builder, key, places, used);
+    key = putLast(b, key, places, used);
   others.insert(others.begin(), key);
   return selectFirst(
       builder, others,

@@ -33,7 +33,7 @@ static Value buildFill(OpBuilder &b, Location loc, Value like,
   return work.getResult(0);
 }
 
-void accy::copy(OpOperand &use) {
+void accy::giveCopy(OpOperand &use) {
   OpBuilder b(use.getOwner());
   Location loc = use.getOwner()->getLoc();
   Value tensor = use.get();
@@ -72,7 +72,7 @@ void accy::insertCopies(func::FuncOp function, ArrayRef<Value> homes) {
     bool isRepeated = !usedLater.insert(tensor).second;
     if (!isa<BlockArgument>(tensor) &&
         (isRepeated || tensor.getDefiningOp<ConstantOp>()))
-      copy(result);
+      giveCopy(result);
   }
 
   // For the tensors whose buffers end up holding results, those results' homes.
@@ -97,7 +97,7 @@ void accy::insertCopies(func::FuncOp function, ArrayRef<Value> homes) {
       if (isLastUse && mayOverwrite(tensor, home))
         homeOf[tensor] = home;
       else
-        copy(output);
+        giveCopy(output);
     }
   }
 }

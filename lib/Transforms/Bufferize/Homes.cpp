@@ -131,14 +131,14 @@ void Homes::copyForeignResults() {
       kept.insert(home);
     else if (home && (!result.get().getDefiningOp<WorkOp>() ||
                       !housed.insert(result.get()).second))
-      copy(result);
+      giveCopy(result);
   }
   for (auto [result, home] :
        llvm::zip_equal(terminator->getOpOperands(), homes)) {
     Value tensor = result.get();
     if (!home && (housed.contains(tensor) ||
                   (taken.contains(tensor) && !kept.contains(tensor))))
-      copy(result);
+      giveCopy(result);
   }
   for (Value tensor : terminator->getOperands())
     if (isa<BlockArgument>(tensor))
@@ -296,7 +296,7 @@ LogicalResult Homes::assign(ReportSection *report) {
            {"in_place", builder.getBoolAttr(isInPlace)},
            {"reason", builder.getStringAttr(reason)}});
     if (isCopied) {
-      copy(returned);
+      giveCopy(returned);
       findFirstDestination(result)->set(home);
     }
   }

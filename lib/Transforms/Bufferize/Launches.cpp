@@ -8,6 +8,7 @@
 
 #include "Steps.h"
 
+#include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Indexing.h"
 #include "Accy/Dialect/Accy/Schedule.h"
 #include "Accy/Support/AttributeNames.h"
@@ -41,7 +42,10 @@ struct Member {
 };
 
 struct Launch {
-  bool accepts(const Member &member) const;
+  bool accepts(const Member &member,
+               function_ref<bool(Member, Member)> fit) const;
+  void add(const Member &member);
+  void mark();
 
   SmallVector<Member, 1> members;
   DenseSet<Value> buffers;
@@ -51,10 +55,12 @@ struct Launch {
 Member::Member(WorkOp work)
     : work(work), schedule(Schedule::find(work).value_or(Schedule())) {
   for (BlockArgument tensor : work.getBody().getArguments())
-    bytes += countMovedBytes(tensor);
-  for (Value output : work.getOutputs())
+    bytes += countTypicalBytes(tensor);
+  for (auto [output, tensor] :
+       llvm::zip_equal(work.getOutputs(), work.getOutputArguments()))
     if (output.getDefiningOp<memref::AllocOp>())
-      temporaryBytes += countBytes(output);
+      temporaryBytes +=
+          getStorage(tensor).countTypical() * getElementBytes(output.getType());
 }
 
 /// A joined kernel has the most threads, registers and shared memory that any
@@ -76,13 +82,45 @@ static bool suit(Member lhs, Member rhs) {
   return isSameKind || lhs.bytes <= kSmallBytes;
 }
 
-bool Launch::accepts(const Member &member) const {
+/// Rings that one dynamic tensor feeds may suit each other in some variants,
+/// whatever their typical schedules.
+static bool maySuit(Member lhs, Member rhs) {
+  auto isShared = [&](BlockArgument input) {
+    return !getStorage(input).isWhole() &&
+           llvm::is_contained(rhs.work.getInputs(),
+                              lhs.work->getOperand(input.getArgNumber()));
+  };
+  return suit(lhs, rhs) ||
+         (lhs.schedule.tileK && rhs.schedule.tileK &&
+          llvm::any_of(lhs.work.getInputArguments(), isShared));
+}
+
+bool Launch::accepts(const Member &member,
+                     function_ref<bool(Member, Member)> fit) const {
   bool hasRing = member.schedule.stages > 0;
   return members.size() < (hasRing ? kMostMembersWithRings : kMostMembers) &&
          buffers.size() + member.work->getNumOperands() <=
              (hasRing ? kMostBuffersWithRings : kMostKernelArguments) &&
          llvm::all_of(
-             members, [&](const Member &other) { return suit(other, member); });
+             members, [&](const Member &other) { return fit(other, member); });
+}
+
+void Launch::add(const Member &member) {
+  members.push_back(member);
+  buffers.insert_range(member.work->getOperands());
+}
+
+void Launch::mark() {
+  for (auto [before, member] : llvm::zip(members, llvm::drop_begin(members))) {
+    WorkOp previous = before.work, work = member.work;
+    previous->setAttr(kJoinsNextAttrName, UnitAttr::get(work.getContext()));
+    work->moveAfter(previous);
+    for (Value buffer : work.getOperands())
+      if (Operation *source = buffer.getDefiningOp();
+          source && source->getBlock() == work->getBlock() &&
+          work->isBeforeInBlock(source))
+        source->moveBefore(work);
+  }
 }
 
 void accy::shareLaunches(Block &block) {
@@ -98,27 +136,35 @@ void accy::shareLaunches(Block &block) {
       place = std::max(place, writes.lookup(buffer));
     for (Value buffer : work.getOutputs())
       place = std::max(place, reads.lookup(buffer));
-    while (place < launches.size() && !launches[place].accepts(member))
+    while (place < launches.size() && !launches[place].accepts(member, maySuit))
       ++place;
     launches.resize(std::max(launches.size(), place + 1));
-    launches[place].members.push_back(member);
-    launches[place].buffers.insert_range(work.getOperands());
+    launches[place].add(member);
     for (Value buffer : work.getInputs())
       reads[buffer] = std::max(reads[buffer], place + 1);
     for (Value buffer : work.getOutputs())
       writes[buffer] = place + 1;
   }
 
-  for (Launch &launch : launches) {
-    for (auto [before, member] :
-         llvm::zip(launch.members, llvm::drop_begin(launch.members))) {
-      WorkOp previous = before.work, work = member.work;
-      previous->setAttr(kJoinsNextAttrName, UnitAttr::get(work.getContext()));
-      work->moveAfter(previous);
-      for (Value buffer : work.getOperands())
-        if (Operation *source = buffer.getDefiningOp();
-            source && work->isBeforeInBlock(source))
-          source->moveBefore(work);
-    }
+  for (Launch &launch : launches)
+    launch.mark();
+}
+
+void accy::joinSuited(ArrayRef<WorkOp> works) {
+  SmallVector<Launch, 0> launches;
+  for (WorkOp work : works) {
+    // Before the last, every one's buffers are defined.
+    if (work != works.back())
+      work->moveBefore(works.back());
+    work->removeAttr(kJoinsNextAttrName);
+    Member member(work);
+    Launch *launch = llvm::find_if(launches, [&](const Launch &each) {
+      return each.members[0].work->getAttr(kWhenAttrName) ==
+                 work->getAttr(kWhenAttrName) &&
+             each.accepts(member, suit);
+    });
+    (launch == launches.end() ? launches.emplace_back() : *launch).add(member);
   }
+  for (Launch &launch : launches)
+    launch.mark();
 }

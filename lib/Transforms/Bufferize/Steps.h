@@ -3,15 +3,14 @@
 #ifndef ACCY_LIB_TRANSFORMS_BUFFERIZE_STEPS_H
 #define ACCY_LIB_TRANSFORMS_BUFFERIZE_STEPS_H
 
+#include "Accy/Transforms/Bufferize.h"
+
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace accy {
 
 /// Makes each splat constant a work, so that no file holds its elements.
 void fillSplats(mlir::Block &block);
-
-/// Gives the use a copy of its tensor, from a work just before its op.
-void copy(mlir::OpOperand &use);
 
 /// For some arguments, the work that is to overwrite each.
 using Writers = llvm::DenseMap<mlir::Value, mlir::Operation *>;

@@ -5,4 +5,5 @@ accy_add_mlir_library(AccySchedule
 
   LINK
   AccyPrepare
+  AccySymbolic
 )

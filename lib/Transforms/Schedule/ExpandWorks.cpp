@@ -1,8 +1,8 @@
 //===- ExpandWorks.cpp - The accy-expand-works pass -----------------------===//
 
-#include "Accy/Analysis/Demand.h"
 #include "Accy/Kernels/Kind.h"
 #include "Accy/Transforms/Passes.h"
+#include "Accy/Transforms/Symbolic.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

@@ -2,8 +2,8 @@
 
 #include "Tuning.h"
 
-#include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Fingerprint.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Tile/TileOps.h"
 #include "Accy/Kernels/Trials.h"
 #include "Accy/Support/AttributeNames.h"
@@ -11,6 +11,7 @@
 #include "Accy/Transforms/Passes.h"
 #include "Accy/Transforms/Prepare.h"
 #include "Accy/Transforms/Regions.h"
+#include "Accy/Transforms/Symbolic.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"

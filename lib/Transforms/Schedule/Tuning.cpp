@@ -141,19 +141,8 @@ static Signature::Tensor describeOperand(WorkOp work, unsigned number) {
 
 /// A work's tensors need not give its symbols, so each becomes an argument.
 static void addSymbols(const Signature &whole, Signature &own, Block *body) {
-  SmallVector<Symbol> symbols;
-  auto add = [&](const Size &size) {
-    for (const Symbol &symbol : size.getSymbols())
-      if (!llvm::is_contained(symbols, symbol))
-        symbols.push_back(symbol);
-  };
-  for (const Signature::Tensor &argument : whole.arguments) {
-    add(argument.value.value_or(0));
-    for (const Coverage &dimension : argument.dimensions)
-      add(dimension.count());
-  }
   Operation *function = body->getParentOp();
-  for (const Symbol &symbol : symbols) {
+  for (const Symbol &symbol : whole.getSymbols()) {
     body->addArgument(
         RankedTensorType::get({}, IntegerType::get(function->getContext(), 64)),
         function->getLoc());

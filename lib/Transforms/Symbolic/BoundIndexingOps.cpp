@@ -37,7 +37,7 @@ static Value clampStart(BoundedBuilder &builder, Value start,
                         const Size &most) {
   TensorBuilder b = builder.tensors();
   return b.make<MinOp>(b.make<MaxOp>(start, b.integerLike(start, 0)),
-                       builder.sizeLike(start, most));
+                       builder.tensors().sizeLike(start, most));
 }
 
 /// `start + i`, or with `negates` then `i - start`.
@@ -105,10 +105,9 @@ static Results bound(Source &source, DynamicUpdateSliceOp) {
     const Coverage &all = tensor.dims[dim].coverage;
     Value places = countFrom(builder, start, all.getExtent(), true);
     builder.take(update, dim, places, all);
-    masks.emplace_back(dim,
-                       b.make<CompareOp>(b.bits(places),
-                                         b.bits(builder.sizeLike(places, size)),
-                                         ComparisonDirection::LT));
+    masks.emplace_back(dim, b.make<CompareOp>(b.bits(places),
+                                              b.bits(b.sizeLike(places, size)),
+                                              ComparisonDirection::LT));
   }
   Dimensions dims = tensor.dims;
   for (Dimension &dim : dims)
@@ -126,12 +125,13 @@ static Results bound(Source &source, DynamicUpdateSliceOp) {
 static Value spreadComponents(BoundedBuilder &builder, Value indices,
                               int64_t vectorDim, ArrayRef<Size> sizes) {
   if (sizes.size() == 1)
-    return builder.sizeLike(indices, sizes[0]);
+    return builder.tensors().sizeLike(indices, sizes[0]);
   TensorBuilder b = builder.tensors();
   RankedTensorType type = getTensorType(indices);
   Value one = b.make<IotaOp>(type.clone(ArrayRef<int64_t>{1}), 0);
-  auto parts = llvm::map_to_vector(
-      sizes, [&](const Size &size) { return builder.sizeLike(one, size); });
+  auto parts = llvm::map_to_vector(sizes, [&](const Size &size) {
+    return builder.tensors().sizeLike(one, size);
+  });
   return b.broadcast(b.make<ConcatenateOp>(parts, 0), type.getShape(),
                      vectorDim);
 }

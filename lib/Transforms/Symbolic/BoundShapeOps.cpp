@@ -337,7 +337,7 @@ static Results bound(Source &source, ConcatenateOp op) {
       if (llvm::isInt<32>(whole.getExtent()))
         scalar = b.convert(scalar, builder.getI32Type());
       SmallVector<Value> starts(dims.size(), scalar);
-      starts[along] = builder.sizeLike(scalar, start);
+      starts[along] = builder.tensors().sizeLike(scalar, start);
       joined.value =
           b.make<DynamicUpdateSliceOp>(joined.value, part.value, starts);
       setCoverages(joined.value.getDefiningOp(), kReadsAttrName,

@@ -47,15 +47,6 @@ Coverages symbolic::getCoverages(ArrayRef<Dimension> dims) {
   return llvm::map_to_vector(dims, std::mem_fn(&Dimension::coverage));
 }
 
-Value BoundedBuilder::sizeLike(Value like, const Size &size) {
-  if (size.isConstant())
-    return tensors().integerLike(like, size.getConstant());
-  RankedTensorType type = getTensorType(like);
-  Value scalar = SizeOp::create(*this, type.clone(ArrayRef<int64_t>()),
-                                SizeAttr::get(getContext(), size));
-  return tensors().broadcast(scalar, type.getShape());
-}
-
 Value BoundedBuilder::count(int64_t extent, const Size &start, int64_t step) {
   // Room for a difference of two coordinates.
   bool isNarrow = llvm::isInt<30>(extent * step) &&
@@ -65,9 +56,9 @@ Value BoundedBuilder::count(int64_t extent, const Size &start, int64_t step) {
   Value numbers = b.make<IotaOp>(
       RankedTensorType::get(extent, getIntegerType(isNarrow ? 32 : 64)), 0);
   if (step != 1)
-    numbers = b.make<MulOp>(numbers, sizeLike(numbers, step));
+    numbers = b.make<MulOp>(numbers, b.sizeLike(numbers, step));
   return start == 0 ? numbers
-                    : b.make<AddOp>(numbers, sizeLike(numbers, start));
+                    : b.make<AddOp>(numbers, b.sizeLike(numbers, start));
 }
 
 Value BoundedBuilder::isBetween(ArrayRef<Dimension> dims, int64_t dim,
@@ -75,10 +66,10 @@ Value BoundedBuilder::isBetween(ArrayRef<Dimension> dims, int64_t dim,
   TensorBuilder b = tensors();
   Value place = count(dims[dim].coverage.getExtent());
   Value inside =
-      b.make<CompareOp>(place, sizeLike(place, end), ComparisonDirection::LT);
+      b.make<CompareOp>(place, b.sizeLike(place, end), ComparisonDirection::LT);
   if (begin.getBound() > 0)
     inside =
-        b.make<AndOp>(inside, b.make<CompareOp>(place, sizeLike(place, begin),
+        b.make<AndOp>(inside, b.make<CompareOp>(place, b.sizeLike(place, begin),
                                                 ComparisonDirection::GE));
   return b.broadcast(inside, getExtents(dims), dim);
 }
@@ -194,7 +185,9 @@ void BoundedBuilder::rearrange(Bounded &tensor, int64_t dim,
   TensorBuilder b = tensors();
   Value place = count(std::max(to.getExtent(), from.coverage.getExtent()));
   place = b.make<IotaOp>(getTensorType(place).clone(to.getExtent()), 0);
-  auto number = [&](const Size &size) { return sizeLike(place, size.max(1)); };
+  auto number = [&](const Size &size) {
+    return b.sizeLike(place, size.max(1));
+  };
   auto addDigit = [&](Value sum, Value digit, const Size &weight) {
     return b.make<AddOp>(sum, b.make<MulOp>(digit, number(weight)));
   };

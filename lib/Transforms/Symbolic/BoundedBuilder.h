@@ -48,8 +48,6 @@ public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
 
   TensorBuilder tensors() { return {*this, getLoc()}; }
-  /// A tensor of the type of `like`, with the size in each element.
-  mlir::Value sizeLike(mlir::Value like, const Size &size);
   /// The vector of `start + i * step`.
   mlir::Value count(int64_t extent, const Size &start = 0, int64_t step = 1);
   /// Whether the coordinate along `dim` is from `begin` up to `end`.

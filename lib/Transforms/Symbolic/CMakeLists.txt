@@ -5,6 +5,7 @@ accy_add_mlir_library(AccySymbolic
   BoundShapeOps.cpp
   BoundSizes.cpp
   BoundedBuilder.cpp
+  CoverWorks.cpp
   FitSizes.cpp
   Variants.cpp
 

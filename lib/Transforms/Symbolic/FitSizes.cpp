@@ -1,6 +1,6 @@
 //===- FitSizes.cpp - The accy-fit-sizes pass -----------------------------===//
 
-#include "Accy/Analysis/Demand.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Tile/TileOps.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Transforms/Symbolic.h"
@@ -21,31 +21,21 @@ namespace accy {
 using namespace mlir;
 using namespace accy;
 
-/// Kernels that share a launch have their blocks one after another, at places
-/// that are fixed.
-static void separateLaunches(func::FuncOp function) {
-  WorkOp before;
-  function.walk([&](WorkOp work) {
-    if (takesSizes(work))
-      for (WorkOp each : {before, work})
-        if (each)
-          each->removeAttr(kJoinsNextAttrName);
-    before = work;
-  });
-}
-
 static LogicalResult fitSizes(ModuleOp module) {
   std::optional<Target> target = Target::find(module);
   if (!target)
     return failure();
+  SmallVector<func::FuncOp> functions;
   for (auto function : module.getOps<func::FuncOp>()) {
     if (!function->hasAttr(kResultsAttrName) || function.getNumArguments() == 0)
       return emitError(function.getLoc(),
                        "the function is on tensors; run accy-bufferize first");
-    if (function->hasAttr(kSlotAttrName))
-      continue;
+    if (!function->hasAttr(kSlotAttrName))
+      functions.push_back(function);
+  }
+  if (!functions.empty())
     coverWorks(module);
-    separateLaunches(function);
+  for (func::FuncOp function : functions) {
     symbolic::layOutArena(function);
     if (failed(symbolic::addVariants(function, *target)))
       return failure();

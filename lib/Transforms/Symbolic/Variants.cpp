@@ -8,9 +8,11 @@
 
 #include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Fingerprint.h"
+#include "Accy/Analysis/Launches.h"
 #include "Accy/Kernels/Kind.h"
 #include "Accy/Kernels/Trials.h"
 #include "Accy/Support/AttributeNames.h"
+#include "Accy/Transforms/Bufferize.h"
 #include "Fitting.h"
 
 #include <numeric>
@@ -20,8 +22,6 @@ using namespace accy;
 
 /// Rows of so many 16-bit elements are whole vectors.
 static constexpr int64_t kAlignment = 8;
-/// A multiple of most tiles.
-static constexpr int64_t kWholeTiles = 128;
 /// Shorter rows gain little from vectors.
 static constexpr int64_t kLeastAlignedLength = 64;
 /// The sizes past a ladder's last step are scheduled as if so many times that.
@@ -83,6 +83,14 @@ private:
 };
 } // namespace
 
+/// The works whose schedules are chosen together: those that have rings and
+/// share a launch.
+static SmallVector<WorkOp> getPeers(WorkOp work) {
+  if (Schedule::find(work).value_or(Schedule()).stages)
+    return getLaunchMembers(work);
+  return {work};
+}
+
 static int64_t roundDown(int64_t number, const Symbol &symbol) {
   return number - llvm::mod(number, symbol.divisor);
 }
@@ -132,10 +140,10 @@ Planner::Planner(WorkOp work, const PlannedWork &plan)
   if (steering.wantsAlignment)
     unaligned = findUnaligned();
   const Symbol *key = steering.key.asSymbol();
-  if (steering.wantsWholeTiles && key && key->divisor < kWholeTiles &&
-      kWholeTiles % key->divisor == 0) {
+  if (key && key->divisor < steering.multiple &&
+      steering.multiple % key->divisor == 0) {
     unaligned = {*key};
-    alignment = kWholeTiles;
+    alignment = steering.multiple;
   }
 }
 
@@ -235,13 +243,19 @@ SmallVector<Symbol> Planner::findUnaligned() const {
 FailureOr<Schedule>
 Planner::choose(const Narrowing &narrowing,
                 const std::optional<Schedule> &neighbour) const {
-  OpBuilder builder(work);
-  OwningOpRef<WorkOp> copy = cast<WorkOp>(builder.clone(*WorkOp(work)));
-  substituteSymbols(*copy, narrowing);
-  AnalyzedWork shape = analyzeWork(*copy);
+  SmallVector<WorkOp> peers = getPeers(work);
+  OpBuilder builder(getLaunchMembers(work).front());
+  SmallVector<OwningOpRef<WorkOp>> copies;
+  for (WorkOp peer : peers) {
+    copies.emplace_back(cast<WorkOp>(builder.clone(*peer)));
+    substituteSymbols(*copies.back(), narrowing);
+  }
+  copies.back()->getOperation()->removeAttr(kJoinsNextAttrName);
+  WorkOp copy = *copies[llvm::find(peers, work) - peers.begin()];
+  AnalyzedWork shape = analyzeWork(copy);
   if (failed(shape))
     return failure();
-  Candidates candidates = getCandidates(*copy, **shape, plan.target);
+  Candidates candidates = getCandidates(copy, **shape, plan.target);
   llvm::erase_if(candidates, [&](const Candidate &candidate) {
     const Schedule &schedule = candidate.schedule;
     return (*shape)->needsSplitting(schedule) ||
@@ -258,7 +272,7 @@ Planner::choose(const Narrowing &narrowing,
            });
   };
   if (!keepsNeighbour() &&
-      failed(tryCandidates(*copy, *shape, plan.target, candidates)))
+      failed(tryCandidates(copy, *shape, plan.target, candidates)))
     return failure();
   if (keepsNeighbour())
     return *neighbour;
@@ -375,33 +389,58 @@ Variants Planner::addConditions(MutableArrayRef<Step> steps) const {
   return variants;
 }
 
+static SmallVector<WorkOp> replaceWork(WorkOp work, const Variants &variants) {
+  OpBuilder builder(work);
+  SmallVector<WorkOp> copies;
+  for (const Variant &variant : variants) {
+    WorkOp copy = copies.emplace_back(cast<WorkOp>(builder.clone(*work)));
+    substituteSymbols(copy, variant.narrowing);
+    copy.setScheduleAttr(variant.schedule.getAttribute(work.getContext()));
+    if (variant.when != 1)
+      copy->setAttr(kWhenAttrName,
+                    getSizeAttr(work.getContext(), variant.when));
+  }
+  work.erase();
+  return copies;
+}
+
 LogicalResult symbolic::addVariants(func::FuncOp function, Target target) {
-  SmallVector<WorkOp> works;
-  function.walk([&](WorkOp work) {
-    if (takesSizes(work) && !work->hasAttr(kWhenAttrName))
-      works.push_back(work);
-  });
+  SmallVector<SmallVector<WorkOp>> launches;
   llvm::StringMap<Variants> planned;
-  for (WorkOp work : works) {
-    auto [entry, isNew] = planned.try_emplace(hashCanonicalForm(work));
-    if (isNew) {
-      FailureOr<PlannedWork> plan = PlannedWork::get(work, target);
-      FailureOr<Variants> variants =
-          failed(plan) ? FailureOr<Variants>() : Planner(work, *plan).run();
-      if (failed(variants))
-        return failure();
-      entry->second = std::move(*variants);
+  DenseMap<Operation *, const Variants *> variantsOf;
+  auto planWork = [&](WorkOp work) -> WalkResult {
+    if (launches.empty() || !llvm::is_contained(launches.back(), work))
+      launches.push_back(getLaunchMembers(work));
+    if (!takesSizes(work) || work->hasAttr(kWhenAttrName))
+      return WalkResult::skip();
+    std::string key = hashCanonicalForm(work);
+    for (WorkOp peer : getPeers(work))
+      key += peer == work ? " " : hashCanonicalForm(peer);
+    auto [entry, isNew] = planned.try_emplace(key);
+    variantsOf[work] = &entry->second;
+    if (!isNew)
+      return WalkResult::skip();
+    FailureOr<PlannedWork> plan = PlannedWork::get(work, target);
+    FailureOr<Variants> variants =
+        failed(plan) ? FailureOr<Variants>() : Planner(work, *plan).run();
+    if (failed(variants))
+      return WalkResult::interrupt();
+    entry->second = std::move(*variants);
+    return WalkResult::skip();
+  };
+  if (function.walk<WalkOrder::PreOrder>(planWork).wasInterrupted())
+    return failure();
+
+  for (ArrayRef<WorkOp> members : launches) {
+    SmallVector<WorkOp> all;
+    for (WorkOp work : members) {
+      if (const Variants *variants = variantsOf.lookup(work))
+        all.append(replaceWork(work, *variants));
+      else
+        all.push_back(work);
     }
-    OpBuilder builder(work);
-    for (const Variant &variant : entry->second) {
-      auto copy = cast<WorkOp>(builder.clone(*work));
-      substituteSymbols(copy, variant.narrowing);
-      copy.setScheduleAttr(variant.schedule.getAttribute(work.getContext()));
-      if (variant.when != 1)
-        copy->setAttr(kWhenAttrName,
-                      getSizeAttr(work.getContext(), variant.when));
-    }
-    work.erase();
+    if (members.size() > 1)
+      joinSuited(all);
   }
   return success();
 }

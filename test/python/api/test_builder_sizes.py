@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from symbolic_programs import evaluate
 
 import accy
 from accy import Size
@@ -13,11 +14,6 @@ def numbers(*shape):
     return (np.arange(np.prod(shape), dtype=np.float32).reshape(shape) * 7 % 23) - 11
 
 
-def evaluate(size, **symbols):
-    names = {"floordiv": lambda a, b: a // b, "mod": lambda a, b: a % b}
-    return eval(repr(size), names | symbols)
-
-
 def check(build, reference, sizes=((1, 4), (6, 9), (33, 17), (100, 40))):
     """Each value's shape must also be that of its result."""
     b = accy.Builder()
@@ -26,7 +22,9 @@ def check(build, reference, sizes=((1, 4), (6, 9), (33, 17), (100, 40))):
     for n, m in sizes:
         x = numbers(n, m)
         for value, result, expected in zip(values, exe(x), reference(x, n, m), strict=True):
-            assert tuple(evaluate(size, n=n, m=m) for size in value.shape) == np.shape(expected)
+            assert tuple(evaluate(size, {"n": n, "m": m}) for size in value.shape) == np.shape(
+                expected
+            )
             np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5)
 
 
@@ -42,7 +40,7 @@ def check(build, reference, sizes=((1, 4), (6, 9), (33, 17), (100, 40))):
 def test_arithmetic_is_pythons(formula):
     size = formula(N, M)
     for n, m in ((1, 4), (6, 9), (77, 5), (100, 40)):
-        assert size.least <= evaluate(size, n=n, m=m) == formula(n, m) <= size.bound
+        assert size.least <= evaluate(size, {"n": n, "m": m}) == formula(n, m) <= size.bound
     assert size.typical == formula(6, 9)
 
 

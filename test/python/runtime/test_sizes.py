@@ -137,3 +137,17 @@ def test_a_symbolic_program_is_tuned_at_its_typical_sizes(tmp_path):
     tuned = accy.compile(SOURCE, "sm_80", tuning=tmp_path / "tuning.json")
     best = tuning["works"][0]["trials"][0]["predicted_seconds"]
     assert tuned.profile().launches[0]["microseconds"] == pytest.approx(best * 1e6, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:accy.tune has no GPU")
+@pytest.mark.filterwarnings("error:.*stale")
+def test_tuning_and_reports_go_by_the_typical_size_of_a_bound(tmp_path):
+    program = """func.func @main(%x: tensor<?x64xf32>) -> tensor<?x64xf32> {
+      %y = stablehlo.tanh %x : tensor<?x64xf32>
+      return %y : tensor<?x64xf32>
+    }"""
+    bounds, path = {"0.0": "128:typical=32"}, tmp_path / "tuning.json"
+    (work,) = accy.tune(program, path, "sm_80", bounds=bounds, device="sim")["works"]
+    (kernel,) = accy.compile(program, "sm_80", bounds=bounds, tuning=path).report["kernels"]
+    assert kernel["schedule"] == work["schedule"]
+    assert (kernel["flops"], kernel["bytes"]) == (32 * 64, 2 * 32 * 64 * 4)

@@ -8,42 +8,10 @@ import numpy as np
 import pytest
 from jax import export, lax
 from jax_programs import assert_same, kinds_of, whole
+from symbolic_programs import check_call, draw, evaluate, list_bounds, trace
 
 import accy
 from benchmarks import harness
-
-
-def trace(function, specs, constraints=()):
-    """A spec is a shape such as "b, 2*s", of f32 unless it ends in ":i"."""
-    scope = export.SymbolicScope(constraints)
-    types = [
-        jax.ShapeDtypeStruct(
-            export.symbolic_shape(spec.removesuffix(":i"), scope=scope),
-            np.int32 if spec.endswith(":i") else np.float32,
-        )
-        for spec in specs
-    ]
-    return export.export(jax.jit(function), platforms=["cuda"])(*types)
-
-
-def evaluate(size, symbols):
-    return eval(str(size), {}, symbols)
-
-
-def list_bounds(exported, bounds, suffix=""):
-    return [
-        f"--bound={number}.{dim}={evaluate(size, bounds)}{suffix}"
-        for number, each in enumerate(exported.in_avals)
-        for dim, size in enumerate(each.shape)
-        if not isinstance(size, int)
-    ]
-
-
-def draw(rng, exported, symbols):
-    return [
-        whole(rng, [evaluate(size, symbols) for size in each.shape], each.dtype)
-        for each in exported.in_avals
-    ]
 
 
 @pytest.fixture
@@ -53,10 +21,7 @@ def check(compile_program, rng):
         artifact = compile_program(exported.mlir_module(), *list_bounds(exported, bounds, suffix))
         for values in sizes:
             arrays = draw(rng, exported, dict(zip(bounds, values, strict=True)))
-            run = artifact.run(*arrays)
-            expected = jax.tree.leaves(jax.jit(function)(*arrays))
-            for actual, wanted in zip(run.results, expected, strict=True):
-                assert_same(actual + 0, wanted + 0, atol=atol)
+            run = check_call(artifact, function, arrays, atol=atol)
         return run
 
     return run_sizes

@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from attention_programs import attend
 from jax import lax
-from jax_programs import BF16, assert_same, kinds_of, matmul, whole
+from jax_programs import BF16, kinds_of, matmul
 from random_graphs import TARGETS
-from symbolic_graphs import evaluate
 from symbolic_plans import find_variant_edges
+from symbolic_programs import check_call, draw, list_bounds, trace
 
 from benchmarks.model_workloads import convolve, decode, pool, prefill, with_gradients
 
@@ -20,31 +21,15 @@ def check(compile_program, rng):
     """Runs the calls, and both sides of each variant's edge around the last. Gives their runs."""
 
     def run_calls(function, shapes, bounds, calls, *flags, dtype=BF16, atol=0.0, target="sm_80"):
-        scope = jax.export.SymbolicScope()
-        types = [
-            jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape, scope=scope), dtype)
-            for shape in shapes
-        ]
-        text = jax.export.export(jax.jit(function), platforms=["cuda"])(*types).mlir_module()
-        limits = [
-            f"--bound={number}.{dim}={evaluate(size, bounds)}"
-            for number, each in enumerate(types)
-            for dim, size in enumerate(each.shape)
-            if jax.export.is_symbolic_dim(size)
-        ]
-        artifact = compile_program(text, *limits, *flags, target=target)
+        exported = trace(function, shapes, dtype=dtype)
+        limits = list_bounds(exported, bounds)
+        artifact = compile_program(exported.mlir_module(), *limits, *flags, target=target)
         artifact.assemble()
         assert [symbol["name"] for symbol in artifact.plan["symbols"]] == list(bounds)
         runs = {}
         for call in dict.fromkeys([*calls, *find_variant_edges(artifact.plan, calls[-1])]):
-            values = dict(zip(bounds, call, strict=True))
-            arrays = [
-                whole(rng, [evaluate(size, values) for size in each.shape], dtype) for each in types
-            ]
-            runs[call] = artifact.run(*arrays)
-            expected = jax.tree.leaves(jax.jit(function)(*arrays))
-            for actual, wanted in zip(runs[call].results, expected, strict=True):
-                assert_same(actual + 0, np.asarray(wanted) + 0, ulps=4 * bool(atol), atol=atol)
+            arrays = draw(rng, exported, dict(zip(bounds, call, strict=True)))
+            runs[call] = check_call(artifact, function, arrays, 4 * bool(atol), atol)
         return [runs[call] for call in calls]
 
     return run_calls
@@ -165,3 +150,67 @@ def test_joined_rows_are_proved_at_large_bounds(check):
         return jnp.concatenate(parts, -1)
 
     check(function, ["b, s, 768"] * 3, {"b": 64, "s": 4096}, [(1, 1), (2, 5)])
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_queries_keys_and_values_share_a_launch(check, target):
+    def project(x, *weights):
+        return [matmul(x, each.T) for each in weights]
+
+    shapes = ["m, 128", "256, 128", "64, 128", "64, 128"]
+    runs = check(project, shapes, {"m": 300}, [(1,), (20,), (300,)], target=target)
+    assert [len(run.counters) for run in runs] == [1, 1, 1]
+
+
+def test_works_of_any_sizes_share_a_launch(check):
+    def function(x, y, z, w):
+        return x * 2, y.T + 1, z - 1, w.sum(1), jnp.cumsum(z)
+
+    shapes = ["a - 1", "b - 1, 40", "77", "c - 1, 24"]
+    calls = [(1, 1, 1), (3000, 1, 9), (1, 70, 1), (2, 2, 2), (1030, 41, 300)]
+    runs = check(function, shapes, {"a": 3000, "b": 70, "c": 300}, calls, dtype=np.float32)
+    assert all(len(run.counters) == 1 for run in runs)
+
+
+def test_sizes_that_would_overflow_the_parameters_start_another_launch(check):
+    def function(*arrays):
+        return [each[1:].T + number for number, each in enumerate(arrays)]
+
+    shapes = [f"a + {number}, b + {number % 3}" for number in range(90)]
+    (run,) = check(function, shapes, {"a": 20, "b": 5}, [(3, 2)], dtype=np.float32)
+    assert 1 < len(run.counters) < 20
+
+
+@pytest.mark.parametrize("target", BOTH)
+@pytest.mark.parametrize("own", ["", ":i8"])
+def test_odd_rows_of_dynamic_tensors(check, target, own):
+    def function(x, y, z):
+        return matmul(x, y), matmul(x.swapaxes(0, 1), y), matmul(z, z.T)
+
+    shapes = [f"b, s, 43{own}", f"43, 37{own}", f"33, s{own}"]
+    check(function, shapes, {"b": 3, "s": 70}, [(1, 1), (3, 70), (2, 33), (3, 19)], target=target)
+
+
+@pytest.mark.parametrize("scale", [None, 0.5])
+def test_a_dynamic_cache_of_bytes_is_copied(check, scale):
+    def function(q, k, v):
+        k, v = (x.astype(BF16) if scale is None else (x.astype(BF16) + 1) * scale for x in (k, v))
+        return attend(q, k, v)
+
+    shapes, calls = ["b, 1, 4, 64", *["b, s, 1, 64:f8"] * 2], [(1, 1), (1, 200), (2, 37)]
+    run = check(function, shapes, {"b": 2, "s": 200}, calls, "--math=fast", atol=0.05)[0]
+    assert "st.shared" not in run.artifact.ptx
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_a_query_past_the_last_key_may_see_only_the_fill(check, target):
+    """A window lets each query see its own key, but here there may be fewer keys."""
+
+    def attention(q, k, v):
+        near = abs(jnp.arange(q.shape[1])[:, None] - jnp.arange(k.shape[1])) < 4
+        return attend(q / 8, k, v, lambda scores: jax.nn.softmax(jnp.where(near, scores, -1e9)))
+
+    shapes = ["1, t, 1, 32", "1, s, 1, 32", "1, s, 1, 32", "1, t, 1, 32"]
+    bounds, calls = {"t": 256, "s": 256}, [(256, 5), (5, 256), (200, 70)]
+    function = with_gradients(attention)
+    check(function, shapes, bounds, calls, "--math=fast", atol=0.3, target=target)

@@ -58,6 +58,9 @@ struct Signature {
     Coverages dimensions;
     /// Set for a scalar argument.
     std::optional<Size> value = std::nullopt;
+
+    /// Its shape, or its value.
+    Sizes getSizes() const;
   };
   llvm::SmallVector<Tensor, 0> arguments, results;
   Requirements requirements;
@@ -66,6 +69,8 @@ struct Signature {
   /// That of the module around `op`. A static program has none.
   static std::optional<Signature> find(mlir::Operation *op);
   mlir::Attribute getAttribute(mlir::MLIRContext *context) const;
+  /// In the order in which the arguments name them.
+  llvm::SmallVector<Symbol> getSymbols() const;
 };
 
 /// Whether `op` is, or is in, a module that has a signature.

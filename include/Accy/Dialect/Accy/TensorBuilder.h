@@ -4,6 +4,7 @@
 #define ACCY_DIALECT_ACCY_TENSORBUILDER_H
 
 #include "Accy/Dialect/Accy/AccyOps.h"
+#include "Accy/Dialect/Accy/Size.h"
 
 namespace accy {
 
@@ -29,6 +30,7 @@ public:
   /// A splat of the type of `like`. An integer wraps to it.
   mlir::Value integerLike(mlir::Value like, uint64_t value) const;
   mlir::Value realLike(mlir::Value like, double value) const;
+  mlir::Value sizeLike(mlir::Value like, const Size &size) const;
 
   mlir::Value convert(mlir::Value value, mlir::Type elementType) const;
   mlir::Value bitcast(mlir::Value value, mlir::Type elementType) const;

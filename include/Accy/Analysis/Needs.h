@@ -1,7 +1,7 @@
 //===- Needs.h - What is needed of some tensors so far --------------------===//
 
-#ifndef ACCY_LIB_ANALYSIS_NEEDS_H
-#define ACCY_LIB_ANALYSIS_NEEDS_H
+#ifndef ACCY_ANALYSIS_NEEDS_H
+#define ACCY_ANALYSIS_NEEDS_H
 
 #include "Accy/Dialect/Accy/Symbolic.h"
 
@@ -25,4 +25,4 @@ private:
 
 } // namespace accy
 
-#endif // ACCY_LIB_ANALYSIS_NEEDS_H
+#endif // ACCY_ANALYSIS_NEEDS_H

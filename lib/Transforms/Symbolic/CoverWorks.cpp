@@ -8,14 +8,14 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Indexing.h"
+#include "Accy/Analysis/Needs.h"
 #include "Accy/Support/AttributeNames.h"
-#include "Needs.h"
+#include "Accy/Transforms/Bufferize.h"
+#include "Accy/Transforms/Symbolic.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
 using namespace mlir;
@@ -170,21 +170,12 @@ void Coverer::settle() {
 }
 
 bool Coverer::copyCrampedResults() {
-  ImplicitLocOpBuilder builder(terminator->getLoc(), terminator);
   bool copies = false;
-  for (OpOperand &result : terminator->getOpOperands()) {
-    Value tensor = result.get();
-    if (!cramped.contains(getBuffer(tensor)))
-      continue;
-    builder.setInsertionPoint(terminator);
-    Value empty =
-        tensor::EmptyOp::create(builder, tensor.getType(), ValueRange());
-    auto work = WorkOp::create(builder, WorkKind::Elementwise, tensor, empty);
-    builder.setInsertionPointToStart(&work.getBody().front());
-    YieldOp::create(builder, work.getInputArguments()[0]);
-    result.set(work.getResult(0));
-    copies = true;
-  }
+  for (OpOperand &result : terminator->getOpOperands())
+    if (cramped.contains(getBuffer(result.get()))) {
+      giveCopy(result);
+      copies = true;
+    }
   return copies;
 }
 

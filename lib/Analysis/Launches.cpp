@@ -1,0 +1,27 @@
+//===- Launches.cpp - The works that are one launch -----------------------===//
+
+#include "Accy/Analysis/Launches.h"
+
+#include "Accy/Support/AttributeNames.h"
+
+using namespace mlir;
+using namespace accy;
+
+/// Null if an op with an effect comes first.
+static WorkOp findNeighbour(Operation *op, bool isNext) {
+  do
+    op = isNext ? op->getNextNode() : op->getPrevNode();
+  while (op && !isa<WorkOp>(op) && isMemoryEffectFree(op));
+  return dyn_cast_if_present<WorkOp>(op);
+}
+
+SmallVector<WorkOp> accy::getLaunchMembers(WorkOp work) {
+  for (WorkOp before; (before = findNeighbour(work, /*isNext=*/false)) &&
+                      before->hasAttr(kJoinsNextAttrName);)
+    work = before;
+  SmallVector<WorkOp> members{work};
+  while (work->hasAttr(kJoinsNextAttrName) &&
+         (work = findNeighbour(work, /*isNext=*/true)))
+    members.push_back(work);
+  return members;
+}
