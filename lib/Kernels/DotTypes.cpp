@@ -11,6 +11,8 @@ using namespace accy;
 
 /// The longest sum of products of bytes that cannot overflow 32 bits.
 static constexpr int64_t kMostExactDepth = INT32_MAX / (255 * 255);
+/// From here on, tensor cores keep as many bits of an fp8 sum as of any other.
+static constexpr int kLeastWithLongFp8Sums = 120;
 
 DotTypes DotTypes::choose(const Product &product, Target target) {
   DotGeneralOp op = product.op;
@@ -35,7 +37,8 @@ DotTypes DotTypes::choose(const Product &product, Target target) {
   Type f32 = builder.getF32Type();
   if (left.isFloat(8) && right.isFloat(8) &&
       (target.gpu.hasFp8Mma || accy::getArch(target.gpu).multipliesFp8))
-    return {left, right, f32, !target.fastMath};
+    return {left, right, f32,
+            !target.fastMath && target.gpu.capability < kLeastWithLongFp8Sums};
   // Both 16-bit types hold every value of 8 bits or fewer.
   for (Type half : {Type(builder.getF16Type()), Type(builder.getBF16Type())})
     if (llvm::all_of(ArrayRef{left, right}, [&](Type type) {

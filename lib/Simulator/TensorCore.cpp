@@ -30,10 +30,10 @@ constexpr int32_t kNoTerms = -500;
 constexpr int32_t kSafeExponent = 100;
 
 SumRule accy::sim::getSumRule(unsigned capability, Type input) {
-  // The data-centre Blackwells sum 16-bit products as Hopper does.
-  bool isWide = capability >= 90 && capability < 120;
-  int bits = isWide ? 25 : 24;
-  return {isWide ? 2U : 1U, input.elementBits == 8 ? 13 : bits};
+  bool isWide = capability >= 90;
+  if (input.elementBits == 8 && capability < 120)
+    return {isWide ? 2U : 1U, 13};
+  return {isWide ? 2U : 1U, isWide ? 25 : 24};
 }
 
 void accy::sim::transposeCore(const uint32_t *from, uint32_t *to) {

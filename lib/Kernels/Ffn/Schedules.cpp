@@ -7,6 +7,7 @@
 #include "ScheduleChecker.h"
 
 #include "Accy/Kernels/Trials.h"
+#include "Accy/Transforms/RegisterUsage.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -205,13 +206,17 @@ static bool crowdsPromotions(const Ffn &ffn, const Schedule &schedule,
 }
 
 /// Whether it has more live values than registers. ptxas still finds room where
-/// 16-bit weights are copied.
+/// 16-bit weights are copied, and for a pair of bytes it needs both reserves.
 static bool overflows(const Ffn &ffn, const Candidate &candidate,
                       Target target) {
   const Schedule &schedule = candidate.schedule;
-  return candidate.registers > kMaxRegistersPerThread && !schedule.warpgroups &&
-         (isStaged(schedule) ||
-          DotTypes::choose(ffn.expansions[0], target).promotes);
+  DotTypes types = DotTypes::choose(ffn.expansions[0], target);
+  int64_t reserve = schedule.pair && types.getBytes() == 1
+                        ? kSpareNearProducts + kSpareElsewhere
+                        : 0;
+  return candidate.registers + reserve > kMaxRegistersPerThread &&
+         !schedule.warpgroups &&
+         (isStaged(schedule) || types.promotes || reserve);
 }
 
 /// A pass repeats the expansions, so one is added only while the best schedule

@@ -128,6 +128,27 @@ def test_gated_fp8_ffn(compile_program, width, target, pair):
     assert not any(kernel.spilled_bytes for kernel in artifact.assemble().values())
 
 
+@pytest.mark.parametrize(("width", "hidden"), [(136, 683), (200, 688), (256, 1024)])
+def test_paired_fp8_ffn_with_weights_along_k(compile_program, width, hidden):
+    def ffn(x, up, gate, down):
+        return matmul((jax.nn.silu(matmul(x, up.T)) * matmul(x, gate.T)).astype(E4M3), down.T)
+
+    x, up, down = (shaped(s, E4M3) for s in [(32768, width), (hidden, width), (width, hidden)])
+    flags = "--fuse-ffn=require", "--pair-n64=require", "--math=fast"
+    artifact = compile_program(Program(ffn, x, up, up, down).text, *flags, target="sm_120")
+    assert not any(kernel.spilled_bytes for kernel in artifact.assemble().values())
+
+
+@pytest.mark.parametrize("dtype", [I8, BF16])
+def test_the_ends_of_rows_that_are_cut(compile_program, dtype):
+    text = Program(
+        lambda x, w: matmul(x, w.T), *(shaped((n, 4097), dtype) for n in (256, 4096))
+    ).text
+    artifact = compile_program(text, "--math=fast")
+    assert len(artifact.plan["launches"]) == 2
+    assert not any(kernel.spilled_bytes for kernel in artifact.assemble().values())
+
+
 def test_prefill(assemble, choice):
     """Dots that share a launch, with the large tiles that they take together."""
     rows, depth, rotates = choice([512, 2048, 1500]), choice([1024, 4096]), choice([False, True])

@@ -105,6 +105,14 @@ def test_precise_fp8_sums_are_promoted_on_hopper(run_program):
     np.testing.assert_array_equal(fast, 2**16)
 
 
+def test_fp8_sums_need_no_promotion_on_sm_120(run_program):
+    a = np.ones((64, 384), E4M3)
+    a[:, 0] = 256
+    run = run_program(Program(lambda a: matmul(a, a.T), a).text, a, target="sm_120")
+    np.testing.assert_array_equal(run.results[0], 2**16 + 383)
+    assert "add.rn.f32" not in run.artifact.ptx
+
+
 def test_a_norm_is_complete_before_warpgroups_take_turns(run_program, rng):
     def ffn(x, up, down):
         x = x - x.max(-1, keepdims=True)
