@@ -242,6 +242,17 @@ ACCY_INLINE static bool sumRow(const Product &product, const Terms &terms,
     products += (Words) __builtin_convertvector(
         factor * asFloat(terms.left.values[a]) * scale, Ints);
   });
+  // But 32 products of 25 fraction bits may not.
+  if (product.a.elementBits == 8 && fraction > 24) {
+    Floats magnitudes{};
+    terms.forEach([&](size_t a, size_t b) {
+      Floats factor;
+      assign(factor, &terms.right.values[b]);
+      magnitudes +=
+          (Floats)((Words)(factor * asFloat(terms.left.values[a])) << 1 >> 1);
+    });
+    isUnsafe |= magnitudes * scale > 0x1.fp30F;
+  }
   auto carried = (Words) __builtin_convertvector((Floats)row * scale, Ints);
   Words sum = products + carried;
   Words sign = sum & 0x80000000;
