@@ -14,7 +14,30 @@ static constexpr int64_t kMostExactDepth = INT32_MAX / (255 * 255);
 /// From here on, tensor cores keep as many bits of an fp8 sum as of any other.
 static constexpr int kLeastWithLongFp8Sums = 120;
 
+/// wgmma takes bytes only along K, so a producer would have to turn them all.
+/// For few rows, it is faster to copy them as they are and widen them.
+static bool streamsAcrossK(const Product &own) {
+  Product product(own.op, own.swapped != (own.rows > own.columns));
+  if (product.rows > kFewRows || product.columns <= kFewRows ||
+      product.depth < 2)
+    return false;
+  IndexSpace space;
+  auto locate = [&](int64_t k) {
+    return skipViews(space, product.getRight(space, 0, k, 0)).position;
+  };
+  return locate(1) != locate(0) + 1;
+}
+
 DotTypes DotTypes::choose(const Product &product, Target target) {
+  DotTypes types = chooseFused(product, target);
+  if (!types.left.isFloat(8) || target.gpu.hasFp8Mma ||
+      !streamsAcrossK(product))
+    return types;
+  Type half = Float16Type::get(product.op->getContext());
+  return {half, half, types.sums};
+}
+
+DotTypes DotTypes::chooseFused(const Product &product, Target target) {
   DotGeneralOp op = product.op;
   Builder builder(op);
   Type left = getElementTypeOrSelf(product.left);

@@ -12,6 +12,8 @@ namespace accy {
 /// The element types that a dot computes in.
 struct DotTypes {
   static DotTypes choose(const Product &product, Target target);
+  /// For a product of an FFN, whose weights are too small to be streamed.
+  static DotTypes chooseFused(const Product &product, Target target);
   /// For operands of one float type, of 16 or 32 bits.
   static DotTypes choose(mlir::Type type, Precision precision, Target target);
 
@@ -29,6 +31,9 @@ struct DotTypes {
     return usesTensorCores() ? accy::getArch(gpu) : getBaseArch();
   }
 };
+
+/// So few rows leave most of a warpgroup's idle, and wait for their weights.
+constexpr int64_t kFewRows = 32;
 
 /// The most of K that the hardware sums before a promotion.
 constexpr int64_t kPromotionDepth = 128;

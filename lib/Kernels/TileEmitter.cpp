@@ -17,10 +17,9 @@ using namespace accy;
 /// Each lane of a quad then has 8 neighbours in a row: 16 bytes of 16-bit data.
 static constexpr int64_t kWarpColumns = 32, kMostNeighbours = 8;
 
-Multiplier::Multiplier(Kernel &kernel, const Product &product, Point shape,
-                       int64_t warpsN)
-    : Multiplier(kernel, DotTypes::choose(product, kernel.target), shape,
-                 warpsN) {
+Multiplier::Multiplier(Kernel &kernel, const Product &product,
+                       const DotTypes &types, Point shape, int64_t warpsN)
+    : Multiplier(kernel, types, shape, warpsN) {
   this->product = product;
   result = getElementTypeOrSelf(product.op->getResult(0));
 }

@@ -19,8 +19,8 @@ using tile::Point;
 /// One product of a kernel: its types, and its layouts for a grid of warps.
 struct Multiplier {
   /// `rows` x `columns` is the tile of sums.
-  Multiplier(Kernel &kernel, const Product &product, Point shape,
-             int64_t warpsN = 1);
+  Multiplier(Kernel &kernel, const Product &product, const DotTypes &types,
+             Point shape, int64_t warpsN = 1);
   /// A product that no op stands for.
   Multiplier(Kernel &kernel, const DotTypes &types, Point shape,
              int64_t warpsN = 1);

@@ -10,9 +10,14 @@
 namespace accy::tile {
 
 /// The registers of an m16n8 tile of sums, and of its left operand.
-constexpr Point kSumSteps[] = {{0, 0}, {0, 1}, {8, 0}, {8, 1}};
-inline std::array<Point, 4> getLeftSteps(int64_t depth) {
-  return {{{0, 0}, {8, 0}, {0, depth / 2}, {8, depth / 2}}};
+inline std::array<Point, 4> getSumSteps(MmaOp mma) {
+  auto [rows, columns] = mma.getSpread();
+  int64_t lower = rows == 1 ? 8 : 1;
+  return {{{0, 0}, {0, columns}, {lower, 0}, {lower, columns}}};
+}
+inline std::array<Point, 4> getLeftSteps(MmaOp mma, int64_t depth) {
+  int64_t lower = getSumSteps(mma).back().row;
+  return {{{0, 0}, {lower, 0}, {0, depth / 2}, {lower, depth / 2}}};
 }
 
 class AmpereLowering : public TileLowering {

@@ -106,7 +106,7 @@ void AmpereLowering::lowerTensorCoreMma(MmaOp mma) {
     });
   };
   auto multiply = [&](Point corner, int64_t k, ValueRange sums) {
-    Values lhs = getOperandWords(0, {corner.row, k}, getLeftSteps(depth));
+    Values lhs = getOperandWords(0, {corner.row, k}, getLeftSteps(mma, depth));
     Values rhs =
         getOperandWords(1, {k, corner.column}, {{0, 0}, {depth / 2, 0}});
     return createMmaSync(builder, mma, lhs, rhs, sums);
@@ -115,8 +115,9 @@ void AmpereLowering::lowerTensorCoreMma(MmaOp mma) {
   // Column by column, so that each fragment of rhs is live only briefly.
   SmallVector<Point> corners =
       getLayout(mma.getType()).getRegisterPoints(getShape(mma.getType()));
-  llvm::erase_if(corners,
-                 [](Point point) { return !point.isMultipleOf({16, 8}); });
+  llvm::erase_if(corners, [last = getSumSteps(mma).back()](Point point) {
+    return (point.row & last.row) || (point.column & last.column);
+  });
   llvm::sort(corners, [](Point lhs, Point rhs) {
     return std::tie(lhs.column, lhs.row) < std::tie(rhs.column, rhs.row);
   });
@@ -125,7 +126,7 @@ void AmpereLowering::lowerTensorCoreMma(MmaOp mma) {
   bool promotes = mma.getPromote() && result.type.isF32();
   for (int64_t k = 0; k < (promotes ? 1 : contracted); k += depth) {
     for (Point corner : corners) {
-      Values sums = llvm::map_to_vector(kSumSteps, [&](Point step) {
+      Values sums = llvm::map_to_vector(getSumSteps(mma), [&](Point step) {
         return getScalar(result, corner + step);
       });
       if (promotes) {
@@ -137,7 +138,7 @@ void AmpereLowering::lowerTensorCoreMma(MmaOp mma) {
       } else {
         sums = multiply(corner, k, sums);
       }
-      for (auto [step, sum] : llvm::zip_equal(kSumSteps, sums))
+      for (auto [step, sum] : llvm::zip_equal(getSumSteps(mma), sums))
         result.elements[corner + step] = {sum};
     }
   }

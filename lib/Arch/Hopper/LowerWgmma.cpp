@@ -165,7 +165,7 @@ Values HopperLowering::getLeftWords(MmaOp mma, int64_t row) {
   Type type = mma.getLhs().getType();
   int64_t depth = 32 / getElementBytes(type);
   for (int64_t k = 0; k < getShape(type).column; k += depth)
-    for (Point step : getLeftSteps(depth))
+    for (Point step : getLeftSteps(mma, depth))
       words.push_back(getOperandWord(mma, 0, Point{row, k} + step));
   return words;
 }
@@ -237,7 +237,7 @@ void HopperLowering::lowerWarpgroupMma(MmaOp mma) {
     for (int64_t column = corner.column;
          column < std::min(columns, corner.column + piece); column += 8) {
       Registers &tile = lookup(parts[column / shape.column]);
-      for (Point step : kSumSteps) {
+      for (Point step : getSumSteps(mma)) {
         Point point = Point{corner.row, column % shape.column} + step;
         sums.push_back(getScalar(tile, point));
         elements.push_back(&tile.elements[point]);

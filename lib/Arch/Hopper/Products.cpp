@@ -38,6 +38,8 @@ static StringRef findObstacle(ThreadBuilder &builder, MmaOp mma, int operand) {
     return "it is in no role";
   if (!hasWarpgroupRows(mma))
     return "its warps do not hold 16 rows each, in order";
+  if (mma.getSpread()[operand] != 1)
+    return "its threads have an operand's lines in another order";
   Type left = mma.getLhs().getType();
   if (getRunLength(getLayout(left), 1) * getElementBytes(left) != 4)
     return "its threads have K in another order";

@@ -17,7 +17,7 @@ using namespace accy;
 
 /// The fraction of a bf16.
 static constexpr int64_t kMostFieldBits = 7;
-static constexpr int kMostArithmetic = 4;
+static constexpr int kMostArithmetic = 6;
 
 namespace {
 /// An integer that is `width` bits of `word` from `offset` on, plus `bias`.
@@ -189,13 +189,18 @@ static bool arePaired(Value low, Value high, int depth = 0) {
   if (matchConversion(low) && matchConversion(high))
     return true;
   Operation *first = low.getDefiningOp(), *second = high.getDefiningOp();
-  if (!isa_and_present<arith::AddFOp, arith::SubFOp, arith::MulFOp,
-                       math::FmaOp>(first) ||
+  if (!isa_and_present<arith::AddFOp, arith::SubFOp, arith::MulFOp, math::FmaOp,
+                       arith::SelectOp>(first) ||
       !second || first->getName() != second->getName() ||
       depth == kMostArithmetic || !low.hasOneUse() || !high.hasOneUse())
     return depth > 0 && isByteOfWords(low) && isByteOfWords(high);
+  // Past the edge of a matrix, both are mostly zeros under one condition.
+  bool selects = isa<arith::SelectOp>(first);
+  if (selects && first->getOperand(0) != second->getOperand(0))
+    return false;
   return llvm::any_of(
-      llvm::zip_equal(first->getOperands(), second->getOperands()),
+      llvm::zip_equal(first->getOperands().drop_front(selects),
+                      second->getOperands().drop_front(selects)),
       [&](auto operands) {
         auto [left, right] = operands;
         return arePaired(left, right, depth + 1);
@@ -214,7 +219,9 @@ static Value buildPair(MathBuilder &b, Value low, Value high, int depth = 0) {
   SmallVector<Value> operands;
   for (auto [left, right] :
        llvm::zip_equal(op->getOperands(), high.getDefiningOp()->getOperands()))
-    operands.push_back(buildPair(b, left, right, depth + 1));
+    operands.push_back(left.getType().isInteger(1)
+                           ? left
+                           : buildPair(b, left, right, depth + 1));
   return b.create(b.getLoc(), op->getName().getIdentifier(), operands, type)
       ->getResult(0);
 }

@@ -20,10 +20,11 @@ using namespace mlir;
 using namespace accy;
 using namespace accy::tile;
 
-/// More would cost resident blocks, or spill.
-static constexpr int64_t kMostRegisters = 16;
+/// More would cost resident blocks, or spill. A loop that carries few sums has
+/// room for twice as many.
+static constexpr int64_t kMostRegisters = 16, kFewSums = 64;
 
-static bool fitsRegisters(ArrayRef<Operation *> loads) {
+static bool fitsRegisters(scf::ForOp loop, ArrayRef<Operation *> loads) {
   int64_t registers = 0;
   for (Operation *load : loads) {
     Type type = load->getResult(0).getType();
@@ -31,7 +32,9 @@ static bool fitsRegisters(ArrayRef<Operation *> loads) {
     registers += llvm::divideCeilSigned(
         getElementBytes(type) * (vector ? vector.getNumElements() : 1), 4);
   }
-  return !loads.empty() && registers <= kMostRegisters;
+  return !loads.empty() &&
+         registers <=
+             (loop.getNumRegionIterArgs() <= kFewSums ? 2 : 1) * kMostRegisters;
 }
 
 /// The loads as the trip at `position` does them.
@@ -130,7 +133,7 @@ static void startEarly(scf::ForOp loop, SmallVector<Operation *> loads) {
   };
   auto invariant = llvm::filter_to_vector(loads, isInvariant);
   llvm::erase_if(loads, isInvariant);
-  if (fitsRegisters(invariant)) {
+  if (fitsRegisters(loop, invariant)) {
     IRRewriter rewriter(loop);
     for (auto [load, value] :
          llvm::zip_equal(invariant, repeat(rewriter, loop, invariant,
@@ -143,7 +146,7 @@ static void startEarly(scf::ForOp loop, SmallVector<Operation *> loads) {
       return followsFromTrip(loop, operand);
     });
   });
-  if (fitsRegisters(loads) && isOneInteger(loop.getStep()) &&
+  if (fitsRegisters(loop, loads) && isOneInteger(loop.getStep()) &&
       !loop.getUnsignedCmp())
     carry(loop, loads);
 }

@@ -40,6 +40,14 @@ static Point clearSteps(Point point, Point steps) {
   return {point.row & ~steps.row, point.column & ~steps.column};
 }
 
+static Value permuteBytes(ThreadBuilder &builder, Value low, Value high,
+                          Value selector) {
+  return LLVM::CallIntrinsicOp::create(builder, builder.getI32Type(),
+                                       builder.getStringAttr("llvm.nvvm.prmt"),
+                                       ValueRange{low, high, selector})
+      .getResult(0);
+}
+
 /// One ldmatrix, which gives a word of each matrix.
 Values TileLowering::loadMatrices(Value matrix, const Place &origin,
                                   Point first, const MatrixLoad &form) {
@@ -69,15 +77,23 @@ Values TileLowering::loadMatrices(Value matrix, const Place &origin,
 void TileLowering::fetchWords(Registers &tile, Value matrix,
                               const Place &origin, Point point,
                               const MatrixLoad &form) {
-  int64_t perWord = 4 / getElementBytes(tile.type);
+  int packed = form.packedDimension;
+  SmallVector<Point> lanes;
+  for (int64_t lane : llvm::seq(4 / getElementBytes(tile.type)))
+    lanes.push_back(form.movesPairs ? Point::along(packed, lane % 2, lane / 2)
+                                    : Point::along(packed, lane));
   SmallVector<Point> matrices = getMatrices(form);
-  Point first = clearSteps(
-      point, matrices.back() + Point::along(form.packedDimension, perWord - 1));
-  for (auto [step, word] :
-       llvm::zip_equal(matrices, loadMatrices(matrix, origin, first, form)))
-    for (int lane = 0; lane < perWord; ++lane)
-      tile.elements[first + step + Point::along(form.packedDimension, lane)] = {
-          word, lane};
+  Point first = clearSteps(point, matrices.back() + lanes.back());
+  Values words = loadMatrices(matrix, origin, first, form);
+  for (auto [step, word] : llvm::zip_equal(matrices, words)) {
+    // Neighbours along K are converted together.
+    if (form.movesPairs)
+      word =
+          permuteBytes(builder, word, word,
+                       builder.getConstant(builder.getI32IntegerAttr(0x3120)));
+    for (auto [lane, place] : llvm::enumerate(lanes))
+      tile.elements[first + step + place] = {word, static_cast<int>(lane)};
+  }
 }
 
 /// Two matrices give quad q its four steps of K for columns 2q and 2q + 1, but
@@ -113,11 +129,8 @@ void TileLowering::fetchBytes(Registers &tile, Value matrix,
   Values words = loadMatrices(matrix, origin, first, form);
   for (size_t pair = 0; pair < words.size(); pair += 2) {
     auto trade = [&](Value selector, const Index &lane) {
-      Value bytes = LLVM::CallIntrinsicOp::create(
-                        builder, builder.getI32Type(),
-                        builder.getStringAttr("llvm.nvvm.prmt"),
-                        ValueRange{words[pair], words[pair + 1], selector})
-                        .getResult(0);
+      Value bytes =
+          permuteBytes(builder, words[pair], words[pair + 1], selector);
       Value index = builder.materialize(lane);
       Value from = builder.share("word", index, index, [&] {
         return arith::IndexCastOp::create(builder, builder.getI32Type(), index);

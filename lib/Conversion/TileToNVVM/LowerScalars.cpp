@@ -3,12 +3,15 @@
 #include "Accy/Conversion/TileLowering.h"
 
 #include "Accy/Builders/TileLoops.h"
+#include "Accy/Support/Gpu.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace accy;
@@ -89,6 +92,24 @@ struct Call {
 };
 } // namespace
 
+/// A thread's scales are aligned to as many as it needs in a trip, though it
+/// asks for one at a time. Together they are one load.
+static void addNeighbours(ThreadBuilder &builder, Value scales,
+                          Indices &positions) {
+  if (!builder.getCoverage(scales).isWhole())
+    return;
+  int64_t most = std::gcd(countElements(scales),
+                          kVectorBytes / getElementBytes(scales.getType()));
+  for (const Index &position : Indices(positions)) {
+    int64_t width = std::gcd(position.getStride(), most);
+    for (int64_t lane : llvm::seq(width))
+      if (Index other =
+              position + lane - llvm::mod(position.getConstant(), width);
+          !llvm::is_contained(positions, other))
+        positions.push_back(other);
+  }
+}
+
 SmallVector<Values> TileLowering::inlineRegion(Region &region,
                                                ArrayRef<RegionArguments> runs,
                                                bool loadsEarly) {
@@ -123,11 +144,14 @@ SmallVector<Values> TileLowering::inlineRegion(Region &region,
       if (load && load.getIndices().size() == 1 &&
           load.getMemRefType().hasStaticShape() &&
           load.getMemRef().getParentRegion() != &region) {
-        auto positions = llvm::map_to_vector(calls, [&](Call &call) {
+        Indices positions = llvm::map_to_vector(calls, [&](Call &call) {
           return call.getIndex(load.getIndices()[0]);
         });
+        if (loadsEarly && isa<MapOp>(region.getParentOp()) &&
+            body.getNumArguments() == 3)
+          addNeighbours(builder, load.getMemRef(), positions);
         Values loaded = builder.load(load.getMemRef(), positions);
-        for (auto [call, value] : llvm::zip_equal(calls, loaded)) {
+        for (auto [call, value] : llvm::zip(calls, loaded)) {
           call.values.map(load.getResult(), value);
           auto lane = value.getDefiningOp<vector::ExtractOp>();
           if (loadsEarly)
@@ -152,14 +176,25 @@ void TileLowering::computeElements(MapOp map, ArrayRef<Point> points,
                                    bool loadsEarly) {
   LayoutAttr layout = getLayout(map.getType(0));
   Point bounds{map.getBounds()[0], map.getBounds()[1]};
-  Place origin =
-      getOrigin(builder, map) + getThreadPlace(layout.getThreadSteps());
+  Place origin = getOrigin(builder, map),
+        thread = getThreadPlace(layout.getThreadSteps()), nearest = origin;
+  // A tile that is all inside or all outside is confined as a whole, so that
+  // its elements still share their scales.
+  Point shape = getShape(map.getType(0));
+  for (auto [dimension, start] :
+       llvm::enumerate(std::array{&nearest.row, &nearest.column}))
+    if (int64_t extent = shape[static_cast<int>(dimension)],
+        bound = bounds[static_cast<int>(dimension)];
+        start->isMultipleOf(extent) && bound % extent == 0 &&
+        map.getPaddingAttr())
+      *start = builder.confine(*start, bound);
+  origin = origin + thread;
 
   // Only a region that uses its place needs it confined.
   Block &body = map.getBody().front();
   SmallVector<RegionArguments> runs;
   for (Point point : points) {
-    Place place = origin + point;
+    Place place = nearest + thread + point;
     RegionArguments &run = runs.emplace_back();
     run.place = confine({body.getArgument(0).use_empty() ? 0 : place.row,
                          body.getArgument(1).use_empty() ? 0 : place.column},

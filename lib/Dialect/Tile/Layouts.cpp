@@ -68,6 +68,25 @@ MmaLayouts tile::spreadAlongK(const MmaLayouts &layouts, int64_t neighbours) {
   return {spread(layouts.lhs, 1), spread(layouts.rhs, 0), layouts.sums};
 }
 
+MmaLayouts tile::spreadAcrossK(const MmaLayouts &layouts, int dimension,
+                               int64_t neighbours) {
+  // The three steps of an instruction's lines move up, past those of the next.
+  auto move = [&](Point step) {
+    int64_t size = step[dimension];
+    if (size == 0 || size >= 8 * neighbours)
+      return step;
+    return Point::along(dimension, size < 8 ? size * neighbours : size / 8);
+  };
+  auto spread = [&](LayoutAttr layout) {
+    return LayoutAttr::get(
+        layout.getContext(), llvm::map_to_vector(layout.getRegisters(), move),
+        llvm::map_to_vector(layout.getLanes(), move), layout.getWarps());
+  };
+  return {dimension == 0 ? spread(layouts.lhs) : layouts.lhs,
+          dimension == 1 ? spread(layouts.rhs) : layouts.rhs,
+          spread(layouts.sums)};
+}
+
 LayoutAttr tile::getCoarseLayout(LayoutAttr layout, Point factors) {
   auto divide = [&](ArrayRef<Point> steps) {
     return llvm::map_to_vector(steps,
@@ -152,6 +171,18 @@ std::optional<MatrixLoad> tile::matchMatrixLoad(LayoutAttr layout, int minor,
   int packed = layout.getLanes().front().row == 0 ? 1 : 0;
   int64_t perWord = 4 / elementBytes;
   bool transposed = packed != minor;
+  if (transposed && elementBytes == 1 && getRunLength(layout, minor) > 1) {
+    Point pair = Point::along(minor, 2, 1);
+    std::optional<MatrixLoad> load =
+        matchMatrixLoad(getCoarseLayout(layout, pair), minor, 2);
+    if (!load)
+      return std::nullopt;
+    for (Point &step :
+         llvm::concat<Point>(load->matrixSteps, load->addressSteps))
+      step = {step.row * pair.row, step.column * pair.column};
+    load->movesPairs = true;
+    return load;
+  }
   if (perWord == 0 || (transposed && elementBytes != 2) ||
       !llvm::equal(layout.getLanes(), getFragmentLanes(packed, perWord)) ||
       getRunLength(layout, packed) != perWord)

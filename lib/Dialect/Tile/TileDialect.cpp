@@ -120,11 +120,13 @@ LayoutAttr accy::tile::getLayout(Type tile) {
   return cast<LayoutAttr>(cast<RankedTensorType>(tile).getEncoding());
 }
 
-SmallVector<Point> accy::tile::getFragmentLanes(int dimension,
-                                                int64_t perWord) {
+SmallVector<Point> accy::tile::getFragmentLanes(int dimension, int64_t perWord,
+                                                int64_t spread) {
   return {Point::along(dimension, perWord),
-          Point::along(dimension, 2 * perWord), Point::along(dimension, 0, 1),
-          Point::along(dimension, 0, 2), Point::along(dimension, 0, 4)};
+          Point::along(dimension, 2 * perWord),
+          Point::along(dimension, 0, spread),
+          Point::along(dimension, 0, 2 * spread),
+          Point::along(dimension, 0, 4 * spread)};
 }
 
 //===----------------------------------------------------------------------===//

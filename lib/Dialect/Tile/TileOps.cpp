@@ -155,16 +155,23 @@ static int64_t getElementsPerWord(Type tile) {
   return 32 / getElementTypeOrSelf(tile).getIntOrFloatBitWidth();
 }
 
+Point MmaOp::getSpread() {
+  ArrayRef<Point> lanes = getLayout(getType()).getLanes();
+  return {lanes[2].row, lanes[0].column / 2};
+}
+
 bool MmaOp::usesTensorCores() {
   int64_t perWord = getElementsPerWord(getLhs().getType());
-  auto hasLanes = [](Type tile, int dimension, int64_t count) {
+  auto hasLanes = [](Type tile, int dimension, int64_t count, int64_t spread) {
     return llvm::equal(getLayout(tile).getLanes(),
-                       getFragmentLanes(dimension, count));
+                       getFragmentLanes(dimension, count, spread));
   };
   int64_t run = getLayout(getLhs().getType()).getLanes().front().column;
-  return perWord > 0 && run >= perWord &&
-         hasLanes(getLhs().getType(), 1, run) &&
-         hasLanes(getRhs().getType(), 0, run) && hasLanes(getType(), 1, 2);
+  auto [rows, columns] = getSpread();
+  return perWord > 0 && run >= perWord && (rows == 1 || rows == 2) &&
+         columns > 0 && hasLanes(getLhs().getType(), 1, run, rows) &&
+         hasLanes(getRhs().getType(), 0, run, columns) &&
+         hasLanes(getType(), 1, 2 * columns, rows);
 }
 
 static LogicalResult verifyTensorCoreOperands(MmaOp op) {
@@ -186,9 +193,10 @@ static LogicalResult verifyTensorCoreOperands(MmaOp op) {
              return step.isMultipleOf(fragment);
            });
   };
+  int64_t columns = 8 * op.getSpread().column;
   if (!holds(op.getLhs().getType(), {16, 8 * perWord}) ||
-      !holds(op.getRhs().getType(), {8 * perWord, 8}) ||
-      !holds(op.getType(), {16, 8}))
+      !holds(op.getRhs().getType(), {8 * perWord, columns}) ||
+      !holds(op.getType(), {16, columns}))
     return op.emitOpError("needs whole fragments in each warp");
   return success();
 }

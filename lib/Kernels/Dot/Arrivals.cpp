@@ -20,8 +20,14 @@ static constexpr int64_t kMostLoadedRegisters = 64;
 std::array<int64_t, 2> accy::countScratch(const DotShape &shape,
                                           const Schedule &schedule) {
   int64_t tiles = shape.orient(schedule.swap).countTiles(schedule);
-  return {tiles * schedule.splits * schedule.tileM * schedule.tileN,
+  return {tiles * schedule.splits * schedule.tileM * schedule.tileN *
+              (shape.twin ? 2 : 1),
           tiles * schedule.threads / kWarpSize};
+}
+
+Type accy::getPartType(const DotShape &shape, const DotTypes &types) {
+  return getScalarType(shape.groups ? shape.groups->sum->getResultTypes()[0]
+                                    : types.sums);
 }
 
 int64_t accy::countPartsAtOnce(int64_t parts, int64_t registers,
@@ -87,12 +93,12 @@ static Index arrive(Kernel &kernel, Value counters, const Index &tile) {
       {0, 1});
 }
 
-void accy::emitArrival(Kernel &kernel, const Index &tile, const Index &part,
-                       Value sums,
-                       function_ref<void(Value, const Index &)> finish) {
+void accy::emitArrival(
+    Kernel &kernel, const Index &tile, const Index &part, ValueRange sums,
+    function_ref<void(const Values &, const Index &)> finish) {
   ThreadBuilder &builder = kernel.builder;
   TileEmitter tiles(kernel);
-  auto type = cast<RankedTensorType>(sums.getType());
+  auto type = cast<RankedTensorType>(sums[0].getType());
   Point shape = tile::getShape(type);
   size_t outputs = kernel.work.getOutputs().size();
   Value buffer = kernel.elements.getOutputBuffer(outputs - 2);
@@ -105,31 +111,37 @@ void accy::emitArrival(Kernel &kernel, const Index &tile, const Index &part,
                    : row * shape.column + column;
       });
   int64_t parts = kernel.schedule.splits;
-  auto locate = [&](const Index &number, const Index &column) {
-    return Place{(tile * parts + number) * shape.row, column};
+  auto count = static_cast<int64_t>(sums.size());
+  auto locate = [&](const Index &number, int64_t product, const Index &column) {
+    return Place{((tile * parts + number) * count + product) * shape.row,
+                 column};
   };
-  tiles.store(sums, partials, locate(part, 0));
+  for (int64_t product : llvm::seq(count))
+    tiles.store(sums[product], partials, locate(part, product, 0));
 
-  int64_t registers = tile::countRegisters(type);
+  int64_t registers = count * tile::countRegisters(type);
   int64_t pieces = countPieces(registers, shape.column,
                                tile::getLayout(type).getAtomShape().column);
   int64_t width = shape.column / pieces,
           atOnce = countPartsAtOnce(parts, registers, pieces);
   type = type.clone({shape.row, width});
+  auto add = [&](ValueRange elements) {
+    Value sum = elements[0];
+    for (Value element : elements.drop_front())
+      sum = isa<FloatType>(sum.getType())
+                ? Value(arith::AddFOp::create(builder, sum, element))
+                : Value(arith::AddIOp::create(builder, sum, element));
+    return sum;
+  };
   auto addParts = [&](const Index &column, const Index &trip,
-                      ValueRange total) {
-    Values terms = total;
-    for (int64_t number : llvm::seq(atOnce))
-      terms.push_back(
-          tiles.load(type, partials, locate(trip * atOnce + number, column)));
-    return Values{tiles.map(type, terms, [&](ValueRange elements) {
-      Value sum = elements[0];
-      for (Value element : elements.drop_front())
-        sum = isa<FloatType>(sum.getType())
-                  ? Value(arith::AddFOp::create(builder, sum, element))
-                  : Value(arith::AddIOp::create(builder, sum, element));
-      return sum;
-    })};
+                      ValueRange totals) {
+    return llvm::map_to_vector(llvm::seq(count), [&](int64_t product) {
+      Values terms{totals[product]};
+      for (int64_t number : llvm::seq(atOnce))
+        terms.push_back(tiles.load(
+            type, partials, locate(trip * atOnce + number, product, column)));
+      return tiles.map(type, terms, add);
+    });
   };
   // Only loops may hold tiles, so this one makes no trip in the other warps.
   Index isLast =
@@ -140,8 +152,8 @@ void accy::emitArrival(Kernel &kernel, const Index &tile, const Index &part,
         Index column = pieces > 1 ? piece * width : Index(0);
         Value zeros =
             tiles.splat(type, builder.getZeroAttr(type.getElementType()));
-        finish(builder.forEach(0, parts / atOnce, zeros,
-                               std::bind_front(addParts, column))[0],
+        finish(builder.forEach(0, parts / atOnce, Values(count, zeros),
+                               std::bind_front(addParts, column)),
                column);
         return Values();
       });

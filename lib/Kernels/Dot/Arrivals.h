@@ -20,11 +20,15 @@ int64_t countPartsAtOnce(int64_t parts, int64_t registers, int64_t pieces);
 /// tile in pieces. Each is a whole number of `leastColumns`.
 int64_t countPieces(int64_t registers, int64_t columns, int64_t leastColumns);
 
-/// Stores one part's `sums`. In the warp that is the last of its tile to do so,
-/// `finish` gets the total of each piece, and its first column.
-void emitArrival(Kernel &kernel, const Index &tile, const Index &part,
-                 mlir::Value sums,
-                 llvm::function_ref<void(mlir::Value, const Index &)> finish);
+/// The element type of those sums.
+mlir::Type getPartType(const DotShape &shape, const DotTypes &types);
+
+/// Stores one part's `sums`, of which twins have two. In the warp that is the
+/// last of its tile to do so, `finish` gets the total of each piece, and its
+/// first column.
+void emitArrival(
+    Kernel &kernel, const Index &tile, const Index &part, mlir::ValueRange sums,
+    llvm::function_ref<void(const Values &, const Index &)> finish);
 
 } // namespace accy
 

@@ -96,15 +96,68 @@ SmallVector<Element, 2> DotShape::getResults(IndexSpace &space,
   return results;
 }
 
+/// The body gives its scratch outputs back as they are.
+static void takeScratch(WorkChecker &check, DotShape &shape) {
+  if (check.outputs.size() <= 2 ||
+      !llvm::equal(check.outputs.take_back(2),
+                   check.work.getOutputArguments().take_back(2)) ||
+      !llvm::all_of(check.outputs.take_back(2), std::mem_fn(&Value::hasOneUse)))
+    return;
+  for (Value output : check.outputs.take_back(2))
+    shape.scratch.push_back(cast<RankedTensorType>(output.getType()));
+  check.outputs = check.outputs.drop_back(2);
+}
+
 static AnalyzedWork analyzeTwins(WorkChecker &check, DotGeneralOp first,
                                  DotGeneralOp second) {
   DotShape shape{Product(first)};
   shape.twin.emplace(second);
+  takeScratch(check, shape);
   if (failed(check.checkNoHeroUnder(second.getRhs())) ||
       failed(checkNorm(check, shape)) ||
       failed(check.checkSharedEpilogue({first, second})))
     return failure();
   return share(shape);
+}
+
+/// Whether an operand of 16 bits is widened from a byte or less of an input.
+static bool isQuantized(IndexSpace &space, Value operand) {
+  int64_t bytes = 0;
+  forEachRead(space, {operand, 0}, [&](const Read &read) {
+    if (isa<BlockArgument>(read.tensor))
+      bytes = std::max(bytes, countBytes(read.tensor));
+    return true;
+  });
+  int64_t count = countElements(operand);
+  return getElementBytes(operand.getType()) == 2 && bytes <= count &&
+         4 * bytes >= count;
+}
+
+static bool isBetterSwapped(WorkChecker &check, const DotShape &shape) {
+  constexpr int64_t kLeastWeights = 1 << 19;
+  const Product &product = shape.product;
+  // Schedules for few rows and for quantized weights have those on the right.
+  // Beside them, the stores take no time.
+  if (product.depth > kWidestFfn &&
+      std::max(product.rows, product.columns) * product.depth >=
+          kLeastWeights) {
+    if ((product.rows <= kFewRows) != (product.columns <= kFewRows))
+      return product.columns <= kFewRows;
+    if (bool swaps = isQuantized(check.space, product.left);
+        swaps != isQuantized(check.space, product.right))
+      return swaps;
+  }
+  // Rows are stored in vectors, so they follow the first output's rows.
+  auto isNeighbour = [&](int64_t row, int64_t column) {
+    auto positionOf = [&](int64_t atRow, int64_t atColumn) {
+      return traceForward(check.space,
+                          shape.getResults(check.space, 0, atRow,
+                                           atColumn)[0])[check.outputs[0]];
+    };
+    return row < product.rows && column < product.columns &&
+           positionOf(row, column) == positionOf(0, 0) + 1;
+  };
+  return product.columns > 1 && isNeighbour(1, 0) && !isNeighbour(0, 1);
 }
 
 static AnalyzedWork analyze(WorkChecker &check) {
@@ -115,16 +168,7 @@ static AnalyzedWork analyze(WorkChecker &check) {
       areTwins(first, dot))
     return analyzeTwins(check, first, dot);
   DotShape shape{Product(dot)};
-  // The body gives its scratch outputs back as they are.
-  if (check.outputs.size() > 2 &&
-      llvm::equal(check.outputs.take_back(2),
-                  check.work.getOutputArguments().take_back(2)) &&
-      llvm::all_of(check.outputs.take_back(2),
-                   std::mem_fn(&Value::hasOneUse))) {
-    for (Value output : check.outputs.take_back(2))
-      shape.scratch.push_back(cast<RankedTensorType>(output.getType()));
-    check.outputs = check.outputs.drop_back(2);
-  }
+  takeScratch(check, shape);
   if (check.heroes.size() > 1)
     shape.groups = GroupSum::match(shape.product);
   if (!shape.groups)
@@ -140,19 +184,7 @@ static AnalyzedWork analyze(WorkChecker &check) {
     return share(shape);
   shape.hasRange = !shape.groups && hasDepthRange(shape.product);
 
-  // Rows are stored in vectors, so they follow the first output's rows.
-  const Product &product = shape.product;
-  auto isNeighbour = [&](int64_t row, int64_t column) {
-    auto positionOf = [&](int64_t atRow, int64_t atColumn) {
-      return traceForward(check.space,
-                          shape.getResults(check.space, 0, atRow,
-                                           atColumn)[0])[check.outputs[0]];
-    };
-    return row < product.rows && column < product.columns &&
-           positionOf(row, column) == positionOf(0, 0) + 1;
-  };
-  bool swaps = product.columns > 1 && isNeighbour(1, 0) && !isNeighbour(0, 1);
-  shape.product = Product(dot, swaps);
+  shape.product = Product(dot, isBetterSwapped(check, shape));
   return share(shape);
 }
 

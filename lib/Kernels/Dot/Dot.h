@@ -3,6 +3,7 @@
 #ifndef ACCY_LIB_KERNELS_DOT_DOT_H
 #define ACCY_LIB_KERNELS_DOT_DOT_H
 
+#include "DotTypes.h"
 #include "WorkChecker.h"
 
 #include "Accy/Analysis/Product.h"
@@ -107,9 +108,6 @@ std::unique_ptr<Grouper> createDotGrouper(Fusion &fusion);
 /// of its rows may join the group.
 void readRows(Fusion &fusion, Group &group, llvm::ArrayRef<Product> products);
 
-/// So few rows leave most of a warpgroup's idle, and wait for their weights.
-constexpr int64_t kFewRows = 32;
-
 /// The works that multiply the same rows, as those of queries, keys and
 /// values do. They fill the GPU together, if they get one schedule.
 struct Siblings {
@@ -128,7 +126,7 @@ Candidates getDotCandidates(const Product &product, Target target,
 /// These spend a launch on an operand that many tiles would each work on.
 void storeRereadOperands(Fusion &fusion, const Group &group,
                          const Product &product);
-void padOddDepth(const Product &product, const Planning &planning);
+void alignOperands(const Product &product, const Planning &planning);
 /// Replaces a dot of few rows whose K is not whole words, if that pays.
 bool alignOddRows(DotGeneralOp dot, const Planning &planning);
 /// Either rewrite would keep the dots of such an FFN apart.

@@ -26,6 +26,7 @@ public:
   void run();
 
 private:
+  void arrangeFragments();
   Indices findTile();
   Value getOperand(const Product &of, bool isLeft);
   Values multiply(const Index &first, int64_t depth, ValueRange sums);
@@ -58,7 +59,7 @@ DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
                            const Index &block)
     : kernel(kernel), builder(kernel.builder), shape(shape),
       product(shape.product), covered(shape.cover()), tiles(kernel),
-      multiplier(kernel, product,
+      multiplier(kernel, product, DotTypes::choose(product, kernel.target),
                  {kernel.schedule.tileM,
                   shape.halves ? shape.halves->getPieceColumns(kernel.schedule)
                                : kernel.schedule.tileN},
@@ -88,12 +89,27 @@ DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
     }
   }
   multiplier.unpacks = true;
+  arrangeFragments();
+}
+
+/// Each thread takes all that lies in what it loads.
+void DotGenerator::arrangeFragments() {
+  const Schedule &schedule = kernel.schedule;
+  tile::MmaLayouts &layouts = multiplier.layouts;
+  if (int64_t columns = 8 * feeding.spread.column;
+      columns * schedule.warpsN > layouts.sums.getAtomShape().column)
+    layouts = tile::getTensorCoreLayouts(
+        builder.getContext(),
+        {schedule.threads / kWarpSize / schedule.warpsN, schedule.warpsN},
+        columns, multiplier.types.getBytes());
   if (feeding.neighbours)
-    multiplier.layouts =
-        tile::spreadAlongK(multiplier.layouts, feeding.neighbours);
+    layouts = tile::spreadAlongK(layouts, feeding.neighbours);
+  for (int dimension : {0, 1})
+    if (feeding.spread[dimension] > 1)
+      layouts =
+          tile::spreadAcrossK(layouts, dimension, feeding.spread[dimension]);
   if (int64_t deep = countDeepWarps(multiplier.types, schedule); deep > 1)
-    multiplier.layouts =
-        turnWarpsAlongK(multiplier.layouts, schedule.tileK / deep);
+    layouts = turnWarpsAlongK(layouts, schedule.tileK / deep);
 }
 
 /// The tile's batch, row and column.
@@ -266,11 +282,13 @@ void DotGenerator::run() {
   if (shape.groups) {
     auto init = cast<TypedAttr>(
         getSplatValue(ReduceOp(shape.groups->sum).getInitValues()[0]));
+    int64_t groups =
+        shape.groups->count / std::max<int64_t>(schedule.splits, 1);
     loop = builder.createLoop(
-        0, shape.groups->count,
+        0, groups,
         tiles.splat(multiplier.getSumsType().clone(init.getType()), init),
         [&](const Index &group, ValueRange total) {
-          return Values{addGroup(group, total[0])};
+          return Values{addGroup(part * groups + group, total[0])};
         });
   } else {
     RankedTensorType type =
@@ -295,9 +313,9 @@ void DotGenerator::run() {
     for (Value &sum : sums)
       sum = addDeepSums(kernel, sum);
   if (!shape.scratch.empty())
-    emitArrival(kernel, number, part, sums[0],
-                [&](Value total, const Index &column) {
-                  store(origin.column + column, {total});
+    emitArrival(kernel, number, part, sums,
+                [&](const Values &totals, const Index &column) {
+                  store(origin.column + column, totals);
                 });
   else if (!shape.halves)
     store(origin.column, sums);

@@ -7,6 +7,8 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace accy;
 
@@ -44,9 +46,15 @@ Feeding::Feeding(const DotShape &shape, const DotTypes &types,
       operand.bits = storedBits / (path->packing.row * path->packing.column);
     operand.isPacked = path->packing != tile::Point{1, 1};
     operand.isAlongK = path->minor == 1;
-    // Whole words can be loaded across K too.
-    if (path->packing.row == 1 && (path->minor == 1 || storedBits == kWordBits))
-      operand.neighbours = kWordBits / operand.bits;
+    operand.shared = path->packing[1 - path->minor];
+    // ldmatrix transposes pairs of bytes, and words can be loaded across K.
+    int64_t along = operand.isAlongK || storedBits == kWordBits
+                        ? kWordBits / storedBits
+                        : 2 * operand.isPacked;
+    bool takesPairs = path->widens && !operand.isAlongK && storedBits == 8;
+    operand.lines = path->packing.row * (takesPairs ? 2 : 1);
+    if (along * path->packing.column > 2 || (along && !operand.isPacked))
+      operand.neighbours = along * path->packing.column;
   };
   // A norm's rows are held, and take no part in the ring.
   if (shape.norm.empty())
@@ -57,6 +65,15 @@ Feeding::Feeding(const DotShape &shape, const DotTypes &types,
   add(shape.product, false);
   if (shape.twin)
     add(*shape.twin, shape.isSwapped);
+  // wgmma takes only its left operand from registers.
+  for (const Operand &operand : operands)
+    if (operand.isLeft)
+      spread.row = std::max(spread.row, std::min<int64_t>(operand.lines, 2));
+    else if (mayReorder && !shape.halves)
+      spread.column = std::max(
+          spread.column,
+          std::gcd(operand.lines,
+                   std::max<int64_t>(schedule.tileN / schedule.warpsN / 8, 1)));
   setDepth(schedule.tileK);
 }
 
@@ -65,9 +82,8 @@ void Feeding::setDepth(int64_t depth) {
   stageBytes = neighbours = 0;
   hasWholeRows = true;
   for (const Operand &operand : operands) {
-    int64_t line = operand.isAlongK ? depth : operand.extent;
     hasWholeRows &=
-        !operand.isPacked || line * operand.bits % (8 * kVectorBytes) == 0;
+        !operand.isPacked || operand.countLineBytes(depth) % kVectorBytes == 0;
     stageBytes +=
         roundUp(operand.extent * depth * operand.bits / 8, kBoxAlignment);
     neighbours = std::max(neighbours, operand.neighbours);

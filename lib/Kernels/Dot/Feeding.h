@@ -6,6 +6,8 @@
 #include "Dot.h"
 #include "DotTypes.h"
 
+#include "Accy/Dialect/Tile/TileOps.h"
+
 namespace accy {
 
 /// What the cost model, the rules and the generator must agree on.
@@ -17,6 +19,11 @@ struct Feeding {
   void setDepth(int64_t depth);
 
   struct Operand {
+    /// Those that one trip reads of each line in memory.
+    int64_t countLineBytes(int64_t depth) const {
+      return (isCopied && !isAlongK ? extent : depth) * bits * shared / 8;
+    }
+
     bool isLeft;
     /// Its rows or columns in a block's tile.
     int64_t extent;
@@ -27,6 +34,10 @@ struct Feeding {
     /// The neighbours along K that a thread can load at once, up to a word of
     /// them. 0 if it is loaded across K.
     int64_t neighbours = 0;
+    /// The rows or columns that are in the unit that a thread loads.
+    int64_t lines = 1;
+    /// The lines of the operand that are packed in one of memory.
+    int64_t shared = 1;
     /// Whether it is packed, and whether its lines in the ring run along K.
     bool isPacked = false, isAlongK = false;
   };
@@ -39,6 +50,9 @@ struct Feeding {
   /// instruction. The order within a sum is free, so a thread may as well take
   /// all that are packed in the word that it loads.
   int64_t neighbours = 0;
+  /// Likewise the neighbouring rows and columns that each thread takes, which
+  /// are in another order in its sums too.
+  tile::Point spread{1, 1};
 
 private:
   int64_t wideBits, deepWarps;

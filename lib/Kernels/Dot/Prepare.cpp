@@ -81,7 +81,7 @@ bool accy::prepareDot(Operation *op, const Planning &planning) {
   if (!(isThin || isTiny) || rank > kMaxRank || product.depth == 0 ||
       product.countFlops() > 2 * static_cast<double>(kMaxElements)) {
     if (!hasWithin(dot) && !alignOddRows(dot, planning))
-      padOddDepth(product, planning);
+      alignOperands(product, planning);
     return true;
   }
   planning.log.add(

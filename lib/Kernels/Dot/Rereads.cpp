@@ -9,7 +9,9 @@
 #include "Dot.h"
 
 #include "BlockModel.h"
+#include "Tensors.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Dialect/Accy/TensorBuilder.h"
 #include "Accy/Support/AttributeNames.h"
 
@@ -71,49 +73,83 @@ void accy::storeRereadOperands(Fusion &fusion, const Group &group,
   }
 }
 
-void accy::padOddDepth(const Product &product, const Planning &planning) {
+/// Whether an operand is a plain view, and yet no copy can take it: its rows
+/// are not whole words, or the tensor cores cannot transpose them.
+static bool isStagedView(const Product &product, bool isLeft, Target target) {
+  IndexSpace space;
+  Operation *op = skipViews(space, {isLeft ? product.left : product.right, 0})
+                      .tensor.getDefiningOp();
+  DotTypes types = DotTypes::choose(product, target);
+  std::optional<OperandPath> path =
+      findPath(product, isLeft, types, types.getArch(target.gpu), {1, 16},
+               /*unpacks=*/false);
+  return !isa_and_present<ElementwiseOpInterface>(op) && path &&
+         !path->copyBytes;
+}
+
+/// About what a typical call does of the work at the bounds.
+static double getTypicalShare(Operation *op) {
+  double share = 1;
+  for (const Symbol &symbol :
+       Signature::find(op).value_or(Signature()).getSymbols())
+    if (symbol.typical > 0)
+      share *= static_cast<double>(symbol.typical) /
+               static_cast<double>(symbol.bound);
+  return share;
+}
+
+/// Stores the operand with K last, and zeros after it up to `depth`.
+static Value storeAlongK(OpBuilder &builder, Value operand, int64_t dimension,
+                         int64_t depth) {
+  TensorBuilder b(builder, operand.getLoc());
+  int64_t last = getTensorType(operand).getRank() - 1;
+  Value padded = padAlong(b, moveDimension(b, operand, dimension, last), last,
+                          depth, createZero(b, operand));
+  return moveDimension(b, store(builder, padded), last, dimension);
+}
+
+void accy::alignOperands(const Product &product, const Planning &planning) {
   DotGeneralOp dot = product.op;
   Target target = planning.target;
   int64_t bytes = std::min(getElementBytes(product.left.getType()),
                            getElementBytes(product.right.getType()));
-  // Rows of whole words can be copied.
   if (product.leftSide.contracted.size() != 1 ||
-      product.depth * bytes % 4 == 0 ||
       std::min({product.rows, product.columns, product.depth}) <= kWidestFfn)
     return;
-  std::array operands{
-      std::pair(product.left, product.leftSide.contracted[0]),
-      std::pair(product.right, product.rightSide.contracted[0])};
+  // Both operands must get the zeros that make such a K whole words.
+  bool pads = product.depth * bytes % 4 != 0;
+  std::array dimensions{product.leftSide.contracted[0],
+                        product.rightSide.contracted[0]};
+  SmallVector<OpOperand *, 2> uses;
   double share = 0;
   int64_t stored = 0;
-  for (auto [operand, dimension] : operands) {
+  for (OpOperand &use : dot->getOpOperands()) {
+    Value operand = use.get();
     IndexSpace space;
-    // Only an operand that lies along K has odd rows.
-    int64_t step =
-        llvm::product_of(getSizes(operand).drop_front(dimension + 1));
-    if (skipViews(space, {operand, step}).position ==
-        skipViews(space, {operand, 0}).position + 1)
-      share += getStagedShare(product, target);
+    int64_t step = llvm::product_of(
+        getSizes(operand).drop_front(dimensions[use.getOperandNumber()] + 1));
+    bool isStaged = (pads && skipViews(space, {operand, step}).position ==
+                                 skipViews(space, {operand, 0}).position + 1) ||
+                    isStagedView(product, use.getOperandNumber() == 0, target);
+    if (!isStaged && !pads)
+      continue;
+    uses.push_back(&use);
+    share += isStaged ? getStagedShare(product, target) : 0;
     stored += countBytes(operand);
   }
+  // Weights cost as much to store for a call of one row.
+  if (!pads)
+    share *= getTypicalShare(dot);
   if (!pays(product, target, share, static_cast<double>(stored), stored))
     return;
 
   OpBuilder builder(dot);
-  TensorBuilder b(builder, dot.getLoc());
-  for (auto [use, each] : llvm::zip_equal(dot->getOpOperands(), operands)) {
-    auto [operand, dimension] = each;
-    Type element = getElementTypeOrSelf(operand);
-    SmallVector<int64_t> none(getSizes(operand).size()), high = none;
-    high[dimension] =
-        roundUp(product.depth, kCacheLineBytes / bytes) - product.depth;
-    Value zero = b.splat(RankedTensorType::get({}, element),
-                         builder.getZeroAttr(element));
-    Value padded = b.make<PadOp>(operand, zero, none, high, none);
-    use.set(OptimizationBarrierOp::create(builder, dot.getLoc(),
-                                          padded.getType(), padded)
-                .getResult(0));
-  }
+  int64_t depth = roundUp(product.depth, pads ? kCacheLineBytes / bytes : 1);
+  for (OpOperand *use : uses)
+    use->set(storeAlongK(builder, use->get(),
+                         dimensions[use->getOperandNumber()], depth));
   planning.log.add(dot, "operand", true,
-                   "its rows of K are not whole words, and " + kReason);
+                   (pads ? "its rows of K are not whole words, and "
+                         : "no copy can take it as it lies, and ") +
+                       kReason);
 }

@@ -9,6 +9,7 @@
 #include "Feeding.h"
 #include "Norms.h"
 #include "ScheduleChecker.h"
+#include "Tensors.h"
 
 using namespace mlir;
 using namespace accy;
@@ -37,6 +38,12 @@ bool accy::isPlain(const DotShape &shape) {
          !shape.hasRange;
 }
 
+bool accy::canArrive(const DotShape &shape) {
+  return !shape.halves && shape.norm.empty() && !shape.hasRange &&
+         (!shape.groups ||
+          isZeroSplat(ReduceOp(shape.groups->sum).getInitValues()[0]));
+}
+
 bool accy::canDeepen(const DotShape &shape, const DotTypes &types) {
   return types.usesTensorCores() && types.getBytes() == 2 && !shape.groups &&
          !shape.halves && shape.norm.empty();
@@ -60,7 +67,7 @@ static bool fitsScratch(const DotShape &shape, const DotTypes &types,
   auto [partials, counters] = countScratch(shape, schedule);
   return schedule.atomic &&
          shape.scratch[0] ==
-             RankedTensorType::get(partials, getScalarType(types.sums)) &&
+             RankedTensorType::get(partials, getPartType(shape, types)) &&
          shape.scratch[1].getNumElements() == counters &&
          shape.scratch[1].getElementType().isSignlessInteger(32);
 }
@@ -92,9 +99,13 @@ bool DotShape::checkSchedule(ScheduleChecker &check) const {
                        "a tile of packed elements must be 16 bytes wide") &&
          checkRing(check, countHeldBytes(*this, schedule),
                    feeding.stageBytes) &&
-         check.require(!schedule.splits || isPlain(*this),
-                       "only a dot with no twin, groups, halves, norm or range "
-                       "can be split") &&
+         check.require(!schedule.splits || isPlain(*this) ||
+                           (schedule.atomic && canArrive(*this)),
+                       "a dot with halves, a norm or a range cannot be split, "
+                       "and one with a twin or groups only with atomic") &&
+         check.require(!schedule.splits || !groups ||
+                           groups->count % schedule.splits == 0,
+                       "splits must divide the groups") &&
          check.require(
              deep == 1 || (canDeepen(*this, types) && !schedule.splits &&
                            schedule.tileK % (16 * deep) == 0),

@@ -16,6 +16,8 @@ bool holdsHalves(const std::optional<Halves> &halves, const DotTypes &types,
 int64_t countHeldBytes(const DotShape &shape, const Schedule &schedule);
 /// Whether the work is one product and its epilogue, as a split needs.
 bool isPlain(const DotShape &shape);
+/// Whether the parts of its K can meet inside their launch.
+bool canArrive(const DotShape &shape);
 /// Whether its warps may lie along K.
 bool canDeepen(const DotShape &shape, const DotTypes &types);
 bool canOverlap(const DotShape &shape, const Schedule &schedule);

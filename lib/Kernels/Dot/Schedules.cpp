@@ -22,6 +22,10 @@ static constexpr int64_t kLeastStreamedBytes = 1 << 20;
 /// line's products with so many others.
 static constexpr int64_t kProducingRows = 270;
 
+/// A field whose place in its word depends on the lane takes so many times the
+/// instructions.
+static constexpr int64_t kPickingCost = 3;
+
 /// Blocks of a shared launch are not persistent, which over more waves costs
 /// more than the launches that are saved.
 static constexpr int64_t kMostSharedWaves = 4;
@@ -45,8 +49,6 @@ static SmallVector<DotTile> getDotTiles(const DotTypes &types,
 static int64_t chooseSplits(const Product &product, const Gpu &gpu,
                             int64_t blocks, int64_t trips,
                             int64_t elementBytes) {
-  if (2 * blocks > gpu.multiprocessors)
-    return 1;
   int64_t most =
       std::min({getArch(gpu).busyBlocks * gpu.multiprocessors / blocks,
                 trips / 4, int64_t{32}});
@@ -102,7 +104,7 @@ double Lister::estimateReading(const Schedule &schedule, const Feeding &feeding,
   double seconds = 0;
   for (const Feeding::Operand &operand : feeding.operands) {
     // DRAM is slower for rows of half a line, and L2 too for shorter ones.
-    int64_t rowBytes = schedule.tileK * operand.bits / 8;
+    int64_t rowBytes = operand.countLineBytes(schedule.tileK);
     seconds += static_cast<double>(batches * depth) *
                static_cast<double>((operand.isLeft ? rows : siblings.columns) *
                                    operand.bits) /
@@ -129,7 +131,7 @@ void Lister::addSplits(Schedule schedule, BlockModel block, int64_t blocks,
                        double readingSeconds, double exposed) {
   int64_t trips = divideCeilSigned(depth, schedule.tileK),
           sumBytes = getElementBytes(types.sums),
-          tileBytes = schedule.tileM * schedule.tileN * sumBytes,
+          tileBytes = schedule.tileM * rights * schedule.tileN * sumBytes,
           sums = tileBytes / (4 * schedule.threads);
   auto add = [&](int64_t splits, double more) {
     double seconds =
@@ -147,19 +149,25 @@ void Lister::addSplits(Schedule schedule, BlockModel block, int64_t blocks,
                        schedule.threads * kMostNormLoads * kVectorBytes) *
       divideCeilSigned(blocks, gpu.multiprocessors * block.countResident());
   add(1, static_cast<double>(turns) * 2 * kL2Seconds);
-  int64_t splits = chooseSplits(product, gpu, blocks, trips, types.getBytes());
+  // Weights stream at the full rate only into all multiprocessors.
+  int64_t splits =
+      (streams ? 1 : 2) * blocks > gpu.multiprocessors
+          ? 1
+          : chooseSplits(product, gpu, blocks, trips, types.getBytes());
+  while (shape.groups && shape.groups->count % splits != 0)
+    --splits;
   // Every call would have the parts, however many tiles it has.
   bool staysFew = shape.countCoveredTiles(schedule).getBound() <= 4 * blocks;
-  if (splits > 1 && staysFew && isPlain(shape) && !siblings.halves &&
+  if (splits > 1 && staysFew && canArrive(shape) && !siblings.halves &&
       countDeepWarps(types, schedule) == 1) {
     // A block then writes whole sums, and not the narrower results.
     block.edgeBytes = 2 * tileBytes;
-    int64_t partials = splits * batches * rows * siblings.columns;
+    int64_t partials = splits * batches * rows * rights * siblings.columns;
     double storing =
         static_cast<double>(partials * sumBytes) / gpu.memoryBytesPerSecond;
     // A second launch finds the parts in L2. Its parts are padded, which would
     // cost uneven ones their copies.
-    if (product.covered.depth.isWhole() &&
+    if (isPlain(shape) && product.covered.depth.isWhole() &&
         (product.depth * types.getBytes() % (4 * splits) == 0 ||
          block.isStaged))
       add(splits, kLaunchSeconds + storing + storing / kL2Speedup);
@@ -193,14 +201,25 @@ void Lister::addDepth(const Arch &arch, Schedule schedule,
   int64_t widened = 0, staged = 0, perReader = 0, fragmentBytes = 0;
   for (const Feeding::Operand &operand : feeding.operands) {
     int64_t copies = operand.isLeft ? warpsN : warpsM;
-    widened += operand.bits != 8 * bytes ? operand.extent * copies : 0;
+    bool takesAll = feeding.spread[!operand.isLeft] >= operand.lines;
+    if (operand.bits != 8 * bytes)
+      widened += operand.extent * copies *
+                 (takesAll || !operand.isPacked ? 1 : kPickingCost);
     staged += operand.isCopied ? 0 : operand.extent;
     int64_t own = operand.extent / (!operand.isLeft         ? warpsN
                                     : arch.multipliesShared ? readers
                                                             : warpsM);
     perReader += own * divideCeilSigned(operand.bits, 8 * bytes);
-    fragmentBytes += readers / warpsK * own * k *
-                     (feeding.neighbours ? operand.bits : 8 * bytes) / 8;
+    fragmentBytes +=
+        readers / warpsK * own * k *
+        (feeding.neighbours || (takesAll && operand.lines > 1) ? operand.bits
+                                                               : 8 * bytes) /
+        8;
+    // However short the trip, each warp loads a scale for each of its lines.
+    if (operand.isPacked && streams)
+      fragmentBytes += readers * own * 2 * kSectorBytes;
+    else if (operand.isPacked && operand.isAlongK && !arch.multipliesShared)
+      fragmentBytes += readers * own * kCacheLineBytes;
   }
   int64_t sums = warpsK * m * n * sumBytes / (4 * threads);
   // The sums that await promotion, or else the operands: two steps of
@@ -280,7 +299,10 @@ void Lister::addTile(const Arch &arch, DotTile tile) {
     feeding.setDepth(k);
     // Warps along K gain only where each still loads whole words.
     if (countDeepWarps(types, schedule) > 1)
-      isWanted &= feeding.neighbours > 0 && leastBits < 8;
+      isWanted &= leastBits < 8 &&
+                  (feeding.neighbours > 0 || feeding.spread.column > 1) &&
+                  schedule.tileN / schedule.warpsN <=
+                      std::max<int64_t>(32, 8 * feeding.spread.column);
     if (isWanted && feeding.hasWholeRows)
       addDepth(arch, schedule, feeding);
   }
@@ -301,8 +323,12 @@ Candidates Lister::run() {
                     {16, 32, 1, 2}});
     if (streams && !arch.hasProducer && !siblings.halves &&
         canDeepen(shape, types))
-      tiles.append(
-          {{16, 128, 2, 4}, {16, 64, 2, 2}, {16, 32, 2, 1}, {16, 32, 4, 1}});
+      tiles.append({{16, 128, 2, 4},
+                    {16, 64, 2, 2},
+                    {16, 32, 2, 1},
+                    {16, 32, 4, 1},
+                    {16, 64, 4, 1},
+                    {16, 128, 4, 2}});
     // Half of a tile or more would be padding, and a smaller one exists.
     for (DotTile tile : tiles)
       if ((tile.m < 2 * rows || tile.m == least.m) &&

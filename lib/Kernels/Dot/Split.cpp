@@ -43,7 +43,7 @@ static void addScratch(const DotShape &shape, Splitter &splitter) {
   ImplicitLocOpBuilder &builder = splitter.builder;
   auto [partials, counters] = countScratch(shape, splitter.schedule);
   Type sums =
-      getScalarType(DotTypes::choose(shape.product, splitter.target).sums);
+      getPartType(shape, DotTypes::choose(shape.product, splitter.target));
   Value room = tensor::EmptyOp::create(builder, ArrayRef(partials), sums);
   builder.setInsertionPointToStart(&splitter.work.getBody().front());
   Value zeros =

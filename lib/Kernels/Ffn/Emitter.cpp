@@ -112,9 +112,12 @@ void FfnShape::emit(Kernel &kernel) const {
   Values upWeights;
   for (const Product &product : ffn.expansions)
     upWeights.push_back(getWeights(expansions.emplace_back(
-        kernel, product, Point{schedule.tileM, kFfnSliceWidth})));
+        kernel, product, DotTypes::chooseFused(product, kernel.target),
+        Point{schedule.tileM, kFfnSliceWidth})));
   int64_t passColumns = ffn.countPassColumns(schedule);
-  Multiplier contraction(kernel, last, {schedule.tileM, passColumns});
+  Multiplier contraction(kernel, last,
+                         DotTypes::chooseFused(last, kernel.target),
+                         {schedule.tileM, passColumns});
   Value downWeights = getWeights(contraction);
 
   const Multiplier &first = expansions[0];

@@ -186,3 +186,17 @@ func.func @parts(%a: !a, %b: !b, %c: !c) {
   %0 = accy_tile.mma %a, %b, %c : !a, !b -> !c
   return
 }
+
+// -----
+
+// A thread has two neighbouring columns of the right operand, but the sums have the plain order.
+!a = tensor<16x16xf16, #accy_tile.layout<registers = [[0, 1], [8, 0], [0, 8]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = []>>
+!b = tensor<16x16xf16, #accy_tile.layout<registers = [[1, 0], [8, 0], [0, 1]], lanes = [[2, 0], [4, 0], [0, 2], [0, 4], [0, 8]], warps = []>>
+!c = tensor<16x16xf32, #accy_tile.layout<registers = [[0, 1], [8, 0], [0, 8]], lanes = [[0, 2], [0, 4], [1, 0], [2, 0], [4, 0]], warps = []>>
+!spread = tensor<16x16xf32, #accy_tile.layout<registers = [[0, 2], [8, 0], [0, 1]], lanes = [[0, 4], [0, 8], [1, 0], [2, 0], [4, 0]], warps = []>>
+func.func @columns(%a: !a, %b: !b, %c: !c, %spread: !spread) {
+  %0 = accy_tile.mma %a, %b, %spread : !a, !b -> !spread
+  // expected-error @+1 {{needs fragments, or each thread to hold the rows and columns of its own sums}}
+  %1 = accy_tile.mma %a, %b, %c : !a, !b -> !c
+  return
+}

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
-from jax_programs import BF16, E4M3, check, kinds_of, whole
+from jax_programs import BF16, E4M3, check, kinds_of, whole, works_of
 
 F16, F32, I8, U8, I32, U32 = np.float16, np.float32, np.int8, np.uint8, np.int32, np.uint32
 TARGETS = ["sm_80", "sm_90a", "sm_89", "sm_86", "sm_120"]
@@ -126,7 +126,8 @@ def test_groups_sweep(run_program, rng, sweep_seed):
     flags = [f"--math={choice(['precise', 'fast'])}", f"--candidate={choice([0, 0, 1, 3])}"]
     target = TARGETS[sweep_seed % len(TARGETS)]
     run = check(run_program, function, a, b, a_scales, b_scales, flags=flags, target=target)
-    assert kinds_of(run) == ["dot_general"]
+    clears_counters = "atomic" in works_of(run.artifact)[-1]["schedule"]
+    assert kinds_of(run) == ["elementwise"] * clears_counters + ["dot_general"]
 
 
 def test_partial_sums_that_are_needed_too_are_stored(run_program, rng):

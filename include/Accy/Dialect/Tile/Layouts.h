@@ -22,6 +22,12 @@ MmaLayouts getTensorCoreLayouts(mlir::MLIRContext *context, Point warps,
 /// many neighbours, twice in an atom.
 MmaLayouts spreadAlongK(const MmaLayouts &layouts, int64_t neighbours);
 
+/// The same fragments with the rows or the columns of the result in another
+/// order, in which each thread has this many neighbours of their operand. A
+/// warp must have 8 times as many.
+MmaLayouts spreadAcrossK(const MmaLayouts &layouts, int dimension,
+                         int64_t neighbours);
+
 /// The layout of a tile with one element for `factors` rows and columns.
 LayoutAttr getCoarseLayout(LayoutAttr layout, Point factors);
 
@@ -55,6 +61,8 @@ struct MatrixLoad {
   llvm::SmallVector<Point, 2> matrixSteps;
   /// The steps from a thread's number to the row whose address it supplies.
   llvm::SmallVector<Point> addressSteps;
+  /// Whether it transposes pairs of bytes, both of which a thread wants.
+  bool movesPairs = false;
 };
 std::optional<MatrixLoad> matchMatrixLoad(LayoutAttr layout, int minor,
                                           int64_t elementBytes);

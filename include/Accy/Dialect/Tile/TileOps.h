@@ -78,8 +78,9 @@ Point getShape(mlir::Type type);
 LayoutAttr getLayout(mlir::Type tile);
 
 /// The lanes of an mma.sync fragment whose 32-bit words each hold `perWord`
-/// neighbours along `dimension`.
-llvm::SmallVector<Point> getFragmentLanes(int dimension, int64_t perWord);
+/// neighbours along `dimension`, and whose lines are `spread` apart.
+llvm::SmallVector<Point> getFragmentLanes(int dimension, int64_t perWord,
+                                          int64_t spread = 1);
 
 } // namespace accy::tile
 

@@ -192,6 +192,10 @@ def Tile_MmaOp : Tile_Op<"mma", [
     A thread of a fragment may have more neighbours along K than a word holds, if
     it does in both operands: that only changes the order of a sum.
 
+    Likewise a thread may have two neighbouring rows, in `lhs` and in the sums,
+    and with `mma.sync` any neighbouring columns, in `rhs` and in the sums. Each
+    instruction then takes every second row, or every so many columns.
+
     The warps of `mma.sync` may cut K into parts, with one run of it each. The
     sums then have M rows for each part, and are not yet added up.
 
@@ -226,6 +230,9 @@ def Tile_MmaOp : Tile_Op<"mma", [
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     bool usesTensorCores();
+    /// How many neighbouring rows and columns a thread has of a fragment's
+    /// operands.
+    Point getSpread();
     /// Whether the instruction takes operand 0 or 1 from shared memory.
     bool readsShared(unsigned operand) {
       return getInstruction() == Instruction::Wgmma &&
