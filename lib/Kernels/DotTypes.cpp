@@ -29,7 +29,7 @@ static bool streamsAcrossK(const Product &own) {
 }
 
 DotTypes DotTypes::choose(const Product &product, Target target) {
-  DotTypes types = chooseFused(product, target);
+  DotTypes types = chooseNarrowest(product, target);
   if (!types.left.isFloat(8) || target.gpu.hasFp8Mma ||
       !streamsAcrossK(product))
     return types;
@@ -37,7 +37,7 @@ DotTypes DotTypes::choose(const Product &product, Target target) {
   return {half, half, types.sums};
 }
 
-DotTypes DotTypes::chooseFused(const Product &product, Target target) {
+DotTypes DotTypes::chooseNarrowest(const Product &product, Target target) {
   DotGeneralOp op = product.op;
   Builder builder(op);
   Type left = getElementTypeOrSelf(product.left);

@@ -12,8 +12,8 @@ namespace accy {
 /// The element types that a dot computes in.
 struct DotTypes {
   static DotTypes choose(const Product &product, Target target);
-  /// For a product of an FFN, whose weights are too small to be streamed.
-  static DotTypes chooseFused(const Product &product, Target target);
+  /// The same, but fp8 is kept even where streaming it widened would be faster.
+  static DotTypes chooseNarrowest(const Product &product, Target target);
   /// For operands of one float type, of 16 or 32 bits.
   static DotTypes choose(mlir::Type type, Precision precision, Target target);
 

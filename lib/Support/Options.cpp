@@ -60,7 +60,7 @@ static constexpr Row kRows[] = {
      {},
      &CompileOptions::otherEntries},
     {"bound", &CompileOptions::bounds, kWholeCompiles, "arg.dim=N",
-     "Bound a dynamic dimension; :divisor=D and :typical=T may follow"},
+     "Bound a dynamic size; :least=L, :divisor=D, :typical=T may follow"},
     {"candidate", &CompileOptions::candidate, kFromSchedule, "N",
      "Give each work its Nth schedule candidate, counting round"},
     {"certify", &CompileOptions::certify, kCompileTool | kPipeline, "",

@@ -1,5 +1,7 @@
 """Writes test programs as JAX functions, and holds their results to JAX's or NumPy's."""
 
+import re
+
 import jax
 import ml_dtypes
 import numpy as np
@@ -74,6 +76,17 @@ def works_of(artifact):
     entries = {entry["kernel"]: entry for entry in artifact.report["kernels"]}
     launched = (entries[launch["kernel"]] for launch in artifact.plan["launches"])
     return [entries[name] for each in launched for name in each.get("members", [each["kernel"]])]
+
+
+def with_schedule(program, folder, target, **fields):
+    """The scheduled program, in which its one dot has these fields."""
+    (folder / "dot.mlir").write_text(program.text)
+    flags = f"--target={target}", "--stop-after=schedule"
+    text = harness.call("accy-compile", folder / "dot.mlir", *flags).stdout
+    written = ", ".join(f"{name} = {value}" for name, value in fields.items())
+    text, count = re.subn(r"schedule \{[^}]*tile_m[^}]*\}", f"schedule {{{written}}}", text)
+    assert count == 1
+    return text
 
 
 def whole(rng, shape, dtype, bound=3):

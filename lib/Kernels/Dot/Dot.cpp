@@ -124,7 +124,9 @@ static AnalyzedWork analyzeTwins(WorkChecker &check, DotGeneralOp first,
 static bool isQuantized(IndexSpace &space, Value operand) {
   int64_t bytes = 0;
   forEachRead(space, {operand, 0}, [&](const Read &read) {
-    if (isa<BlockArgument>(read.tensor))
+    Type type = getElementTypeOrSelf(read.tensor);
+    if (isa<BlockArgument>(read.tensor) &&
+        (type.isInteger() || type.isFloat(8)))
       bytes = std::max(bytes, countBytes(read.tensor));
     return true;
   });

@@ -6,6 +6,7 @@
 #include "DeepWarps.h"
 #include "Feeding.h"
 #include "Norms.h"
+#include "Rules.h"
 #include "TileEmitter.h"
 
 #include "Accy/Builders/TileLoops.h"
@@ -59,7 +60,8 @@ DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
                            const Index &block)
     : kernel(kernel), builder(kernel.builder), shape(shape),
       product(shape.product), covered(shape.cover()), tiles(kernel),
-      multiplier(kernel, product, DotTypes::choose(product, kernel.target),
+      multiplier(kernel, product,
+                 getTypes(product, kernel.schedule, kernel.target),
                  {kernel.schedule.tileM,
                   shape.halves ? shape.halves->getPieceColumns(kernel.schedule)
                                : kernel.schedule.tileN},

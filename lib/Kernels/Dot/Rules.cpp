@@ -33,6 +33,13 @@ int64_t accy::countHeldBytes(const DotShape &shape, const Schedule &schedule) {
   return shape.norm.empty() ? 0 : countNormBytes(shape.product, schedule);
 }
 
+DotTypes accy::getTypes(const Product &product, const Schedule &schedule,
+                        Target target) {
+  return schedule.warpgroups && !schedule.swap
+             ? DotTypes::chooseNarrowest(product, target)
+             : DotTypes::choose(product, target);
+}
+
 bool accy::isPlain(const DotShape &shape) {
   return !shape.twin && !shape.groups && !shape.halves && shape.norm.empty() &&
          !shape.hasRange;
@@ -80,7 +87,7 @@ bool DotShape::checkSchedule(ScheduleChecker &check) const {
                          "swap needs warpgroups and 16-bit products, and is "
                          "not for groups or halves") &&
            orient(schedule.swap).checkSchedule(check);
-  DotTypes types = DotTypes::choose(product, check.target);
+  DotTypes types = getTypes(product, schedule, check.target);
   int64_t bytes = types.getBytes(), deep = countDeepWarps(types, schedule);
   if (!check.takesOnly({"splits", "atomic", "tile_m", "tile_n", "tile_k",
                         "warps_n", "stages", "warpgroups", "overlap", "swap",

@@ -14,6 +14,10 @@ bool holdsHalves(const std::optional<Halves> &halves, const DotTypes &types,
                  const Schedule &schedule);
 /// The shared memory beside the ring.
 int64_t countHeldBytes(const DotShape &shape, const Schedule &schedule);
+/// Warpgroups that do not swap multiply fp8 as it is, whatever its layout.
+DotTypes getTypes(const Product &product, const Schedule &schedule,
+                  Target target);
+
 /// Whether the work is one product and its epilogue, as a split needs.
 bool isPlain(const DotShape &shape);
 /// Whether the parts of its K can meet inside their launch.

@@ -112,11 +112,11 @@ void FfnShape::emit(Kernel &kernel) const {
   Values upWeights;
   for (const Product &product : ffn.expansions)
     upWeights.push_back(getWeights(expansions.emplace_back(
-        kernel, product, DotTypes::chooseFused(product, kernel.target),
+        kernel, product, DotTypes::chooseNarrowest(product, kernel.target),
         Point{schedule.tileM, kFfnSliceWidth})));
   int64_t passColumns = ffn.countPassColumns(schedule);
   Multiplier contraction(kernel, last,
-                         DotTypes::chooseFused(last, kernel.target),
+                         DotTypes::chooseNarrowest(last, kernel.target),
                          {schedule.tileM, passColumns});
   Value downWeights = getWeights(contraction);
 

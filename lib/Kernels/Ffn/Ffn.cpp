@@ -29,7 +29,7 @@ static std::string weigh(const Ffn &ffn, Mode mode, Target target,
                  target.gpu.memoryBytesPerSecond;
   for (const Product &product :
        llvm::concat<const Product>(ffn.expansions, ArrayRef(last))) {
-    DotTypes types = DotTypes::chooseFused(product, target);
+    DotTypes types = DotTypes::chooseNarrowest(product, target);
     if (!types.usesTensorCores())
       return ("a dot is not on the tensor cores: " + types.whyNotTensorCores)
           .str();

@@ -35,10 +35,10 @@ bool accy::unpacksWeights(const Product &product, const DotTypes &types) {
 }
 
 static bool hasFittingTypes(const Ffn &ffn, Target target) {
-  Type input = DotTypes::chooseFused(ffn.expansions[0], target).left;
-  return DotTypes::chooseFused(ffn.contraction, target).usesTensorCores() &&
+  Type input = DotTypes::chooseNarrowest(ffn.expansions[0], target).left;
+  return DotTypes::chooseNarrowest(ffn.contraction, target).usesTensorCores() &&
          llvm::all_of(ffn.expansions, [&](const Product &expansion) {
-           DotTypes types = DotTypes::chooseFused(expansion, target);
+           DotTypes types = DotTypes::chooseNarrowest(expansion, target);
            return types.usesTensorCores() && types.left == input;
          });
 }
@@ -50,8 +50,8 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target,
   const Gpu &gpu = target.gpu;
   const Arch &arch = getArch(gpu);
   const Product &first = ffn.expansions[0], &last = ffn.contraction;
-  DotTypes up = DotTypes::chooseFused(first, target);
-  DotTypes down = DotTypes::chooseFused(last, target);
+  DotTypes up = DotTypes::chooseNarrowest(first, target);
+  DotTypes down = DotTypes::chooseNarrowest(last, target);
   auto gates = static_cast<int64_t>(ffn.expansions.size());
   int64_t in = padToPanels(first.depth, up.getBytes(), arch),
           out = roundUp(divideCeilSigned(last.columns, passes), 32);
@@ -65,7 +65,7 @@ Candidates accy::getFfnCandidates(const Ffn &ffn, Target target,
     bool isDirect = true, hasCopies = arch.hasProducer;
     int64_t flops = 0;
     auto addWeights = [&](const Product &product, int64_t size) {
-      DotTypes types = DotTypes::chooseFused(product, target);
+      DotTypes types = DotTypes::chooseNarrowest(product, target);
       std::optional<OperandPath> path = findPath(
           product, false, types, arch, split, unpacksWeights(product, types));
       bool isCopied = path && path->copyBytes != 0;
@@ -141,8 +141,8 @@ Candidates FfnShape::listCandidates(WorkOp, Target target) const {
 bool FfnShape::checkSchedule(ScheduleChecker &check) const {
   const Schedule &schedule = check.schedule;
   const Product &first = ffn.expansions[0], &last = ffn.contraction;
-  DotTypes up = DotTypes::chooseFused(first, check.target),
-           down = DotTypes::chooseFused(last, check.target);
+  DotTypes up = DotTypes::chooseNarrowest(first, check.target),
+           down = DotTypes::chooseNarrowest(last, check.target);
   int64_t in = padToPanels(first.depth, up.getBytes(), getArch(schedule)),
           out = ffn.countPassColumns(schedule);
   return check.takesOnly({"tile_m", "tile_n", "stages", "chunk_bytes",
@@ -201,7 +201,7 @@ static bool crowdsPromotions(const Ffn &ffn, const Schedule &schedule,
   int64_t words = schedule.tileM * columns +
                   (isStaged(schedule) ? schedule.chunkBytes / 4 : 0);
   return schedule.pair && !schedule.warpgroups &&
-         DotTypes::chooseFused(ffn.expansions[0], target).promotes &&
+         DotTypes::chooseNarrowest(ffn.expansions[0], target).promotes &&
          words / schedule.threads > divideCeilSigned(kMaxRegistersPerThread, 2);
 }
 
@@ -210,7 +210,7 @@ static bool crowdsPromotions(const Ffn &ffn, const Schedule &schedule,
 static bool overflows(const Ffn &ffn, const Candidate &candidate,
                       Target target) {
   const Schedule &schedule = candidate.schedule;
-  DotTypes types = DotTypes::chooseFused(ffn.expansions[0], target);
+  DotTypes types = DotTypes::chooseNarrowest(ffn.expansions[0], target);
   int64_t reserve = schedule.pair && types.getBytes() == 1
                         ? kSpareNearProducts + kSpareElsewhere
                         : 0;

@@ -1,12 +1,11 @@
 """Dots of 16 rows whose warps share out K, with results that are exact."""
 
 import random
-import re
 
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax_programs import BF16, Program, assert_same, check, matmul, whole, works_of
+from jax_programs import BF16, Program, assert_same, check, matmul, whole, with_schedule, works_of
 
 from benchmarks import harness
 
@@ -21,16 +20,6 @@ def dequantize(packed, scales):
 def draw_weights(rng, n, k, group, dtype):
     scales = rng.choice([0.5, 1, -1], (n, k // group, 1)).astype(dtype)
     return rng.integers(0, 256, (n, k // 2), np.uint8), scales
-
-
-def with_schedule(program, folder, target, **fields):
-    (folder / "dot.mlir").write_text(program.text)
-    flags = f"--target={target}", "--stop-after=schedule"
-    text = harness.call("accy-compile", folder / "dot.mlir", *flags).stdout
-    written = ", ".join(f"{name} = {value}" for name, value in fields.items())
-    text, count = re.subn(r"schedule \{[^}]*tile_m[^}]*\}", f"schedule {{{written}}}", text)
-    assert count == 1
-    return text
 
 
 def test_sweep(run_program, tmp_path, rng, sweep_seed):

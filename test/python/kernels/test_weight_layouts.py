@@ -5,7 +5,18 @@ import random
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax_programs import BF16, E4M3, check, kinds_of, whole, works_of
+from jax import lax
+from jax_programs import (
+    BF16,
+    E4M3,
+    Program,
+    assert_same,
+    check,
+    kinds_of,
+    whole,
+    with_schedule,
+    works_of,
+)
 
 F16, F32, I8, U8, I32 = np.float16, np.float32, np.int8, np.uint8, np.int32
 TARGETS = ["sm_80", "sm_90a", "sm_86", "sm_90a", "sm_120"]
@@ -97,6 +108,27 @@ def test_few_columns_are_scheduled_as_few_rows(run_program, rng, target):
 
     x, weights = whole(rng, (16, 1024), BF16), whole(rng, (2048, 1024), I8)
     assert schedule("nk,mk->nm", weights, x) == schedule("mk,nk->mn", x, weights)
+
+
+def test_a_window_of_a_small_image_is_not_taken_for_quantized(compile_program):
+    def convolve(x, kernel):
+        layout = "NHWC", "HWIO", "NHWC"
+        return lax.conv_general_dilated(x, kernel, (2, 2), "SAME", dimension_numbers=layout)
+
+    x, kernel = np.zeros((8, 28, 28, 128), F16), np.zeros((3, 3, 128, 64), F16)
+    work = works_of(compile_program(Program(convolve, x, kernel).text))[-1]
+    assert {"m": 8 * 14 * 14} in work["sizes"]
+
+
+def test_warpgroups_multiply_fp8_across_k_as_it_is(run_program, tmp_path, rng):
+    """A ring of this size would not fit if the operands were widened."""
+    x, weights = whole(rng, (16, 512), E4M3), whole(rng, (512, 400), E4M3)
+    program = Program(lambda *both: product("mk,kn->mn", *both) + 1, x, weights)
+    schedule = {"threads": 128, "tile_m": 64, "tile_n": 128, "tile_k": 256, "warps_n": 1}
+    text = with_schedule(program, tmp_path, "sm_90a", **schedule, stages=4, warpgroups=1)
+    run = run_program(text, x, weights, target="sm_90a")
+    assert_same(run.results[0], program.evaluate()[0])
+    assert "f32.e4m3.e4m3" in run.artifact.ptx
 
 
 def test_hopper_copies_fp8_weights_across_k_for_few_rows(run_program, rng):
