@@ -532,6 +532,8 @@ void TileEmitter::storeResults(
                   kernel.elements.emit(output, positions[output])[0], buffer));
             return stored;
           });
-  for (auto [value, view, layout] : llvm::zip_equal(tiles, views, layouts))
-    store(convert(value, layout), view, origin);
+  // Later outputs mostly follow from earlier ones and from more that is loaded,
+  // which need not wait in registers if those go first.
+  for (size_t number : llvm::reverse(llvm::seq(tiles.size())))
+    store(convert(tiles[number], layouts[number]), views[number], origin);
 }

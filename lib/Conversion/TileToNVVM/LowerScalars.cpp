@@ -19,6 +19,9 @@ using namespace accy::tile;
 
 /// Enough elements for the widest access, and few enough to keep in registers.
 static constexpr size_t kBatchSize = 16;
+/// Beside so many sums, a whole row's bias cannot wait in registers for the
+/// next row. An epilogue then takes all rows of a strip of columns together.
+static constexpr int64_t kManySums = 128, kStripColumns = 32;
 
 namespace {
 /// One run of a scalar region. Indices stay symbolic, so that the loads of
@@ -241,7 +244,13 @@ void TileLowering::lowerMap(MapOp map) {
   }
   // Sorted, so that a batch holds whole runs of neighbours in a row.
   SmallVector<Point> points = getLayout(type).getRegisterPoints(getShape(type));
-  llvm::sort(points);
+  bool takesStrips = std::ssize(points) >= kManySums &&
+                     llvm::all_of(map->getUsers(), llvm::IsaPred<ConvertOp>);
+  auto rank = [&](Point point) {
+    return std::pair(takesStrips ? point.column / kStripColumns : 0, point);
+  };
+  llvm::sort(points,
+             [&](Point lhs, Point rhs) { return rank(lhs) < rank(rhs); });
   computeElements(map, points, loadsEarly);
 }
 

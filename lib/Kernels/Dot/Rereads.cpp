@@ -116,8 +116,12 @@ void accy::alignOperands(const Product &product, const Planning &planning) {
   if (product.leftSide.contracted.size() != 1 ||
       std::min({product.rows, product.columns, product.depth}) <= kWidestFfn)
     return;
-  // Both operands must get the zeros that make such a K whole words.
-  bool pads = product.depth * bytes % 4 != 0;
+  // Both operands must get the zeros that make such a K whole words, or for
+  // TMA whole vectors.
+  bool hasTma =
+      DotTypes::choose(product, target).getArch(target.gpu).hasProducer &&
+      product.covered.depth.isWhole();
+  bool pads = product.depth * bytes % (hasTma ? kVectorBytes : 4) != 0;
   std::array dimensions{product.leftSide.contracted[0],
                         product.rightSide.contracted[0]};
   SmallVector<OpOperand *, 2> uses;
@@ -149,7 +153,7 @@ void accy::alignOperands(const Product &product, const Planning &planning) {
     use->set(storeAlongK(builder, use->get(),
                          dimensions[use->getOperandNumber()], depth));
   planning.log.add(dot, "operand", true,
-                   (pads ? "its rows of K are not whole words, and "
+                   (pads ? "its rows of K are not aligned, and "
                          : "no copy can take it as it lies, and ") +
                        kReason);
 }

@@ -17,7 +17,7 @@ TARGETS = ["sm_90a", "sm_80", "sm_89", "sm_90a", "sm_120", "sm_86"]
 F16, F32, I8 = np.float16, np.float32, np.int8
 # With these, the tile that would otherwise be fastest spills.
 TIGHT_SEEDS = {
-    "test_dot": [17, 18, 27, 44, 58, 64],
+    "test_dot": [17, 18, 27, 44, 58, 64, 3009, 3024, 3030, 3045, 3117, 3135],
     "test_layer": [92, 130, 214],
     "test_ffn": [21, 40, 54, 64, 75, 88, 96],
     "test_attention": [1, 32, 39, 56, 57, 58],

@@ -214,3 +214,24 @@ def test_a_query_past_the_last_key_may_see_only_the_fill(check, target):
     bounds, calls = {"t": 256, "s": 256}, [(256, 5), (5, 256), (200, 70)]
     function = with_gradients(attention)
     check(function, shapes, bounds, calls, "--math=fast", atol=0.3, target=target)
+
+
+@pytest.mark.parametrize("target", BOTH)
+@pytest.mark.parametrize("form", ["columns", "twins", "few_columns", "fp8", "turned"])
+def test_narrow_weights_across_k(check, target, form):
+    def multiply(x, packed, scales):
+        fields = jnp.stack([packed & 15, (packed >> 4) & 15], -1).reshape(scales.shape[0], 32, -1)
+        weights = (fields.astype(BF16) - 8) * scales[:, None]
+        return matmul(x, weights.reshape(x.shape[1], -1))
+
+    def twins(x, *weights):
+        return jnp.clip(multiply(x, *weights[:2]), -1, 1) * multiply(x, *weights[2:])
+
+    function, shapes = {
+        "columns": (multiply, ["m, 128", "128, n:i8", "4, 2*n"]),
+        "twins": (twins, ["m, 32*n", *["32*n, 64:i8", "n, 128"] * 2]),
+        "few_columns": (lambda x, w: matmul(w.astype(BF16), x.T), ["m, 576", "20*n, 576:i8"]),
+        "fp8": (matmul, ["m, 16*n:f8", "16*n, 80:f8"]),
+        "turned": (matmul, ["200*m, 32*n:i8", "32*n, 640:i8"]),
+    }[form]
+    check(function, shapes, {"m": 20, "n": 48}, [(1, 1), (3, 48), (2, 17)], target=target)
