@@ -22,11 +22,11 @@
 // CHECK-NEXT:     accy_tile.copy_out %[[STAGED]]
 // CHECK:        accy_tile.drain %[[STAGED]]
 
-// RUN: sed 's/512/516/g' %S/Inputs/dot.mlir > %t.pitch
+// With more tiles to read them, the rows of these two would be padded first.
+// RUN: sed 's/512/516/g; s/4096/256/g' %S/Inputs/dot.mlir > %t.pitch
 // RUN: accy-compile %t.pitch --target=sm_90a --stop-after=split-roles | FileCheck %s --check-prefix=PITCH
 // PITCH: "an operand takes cp.async, since its pitch is not a multiple of 16 bytes"
 
-// With more tiles to read them, the rows would be padded first.
 // RUN: sed 's/512/513/g; s/4096/256/g' %S/Inputs/dot.mlir > %t.odd
 // RUN: accy-compile %t.odd --target=sm_90a --stop-after=split-roles | FileCheck %s --check-prefix=ODD
 // ODD: "an operand is copied through registers, since its rows do not start and end on whole words"

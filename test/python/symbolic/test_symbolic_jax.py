@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import export, lax
 from jax_programs import assert_same, kinds_of, whole
-from symbolic_programs import check_call, draw, evaluate, list_bounds, trace
+from symbolic_programs import check_call, draw, list_bounds, trace
 
 import accy
 from benchmarks import harness
