@@ -29,6 +29,14 @@ Term ModelBuilder::getMonomial(const Size &monomial) {
   bool divides =
       atom.kind == Size::Atom::Quotient || atom.kind == Size::Atom::Remainder;
   Term term;
+  // A symbol that has one value is a constant, in its products too.
+  const auto *fixed = llvm::find_if(
+      atoms, [](const auto &each) { return each->least == each->bound; });
+  if (fixed != atoms.end()) {
+    Size::Term rest{atoms, (*fixed)->least};
+    rest.atoms.erase(rest.atoms.begin() + (fixed - atoms.begin()));
+    return getSize(Size(rest));
+  }
   if (atoms.size() > 1 || atom.kind == Size::Atom::Variable ||
       (divides && !atom.rhs.isConstant())) {
     for (const auto &each : atoms.size() > 1 ? atoms : decltype(atoms)())
@@ -112,7 +120,7 @@ std::optional<Term> ModelBuilder::interpretSized(Operation *op) {
       op->getNumOperands() == 2 && op->getResult(0).getType().isIndex()
           ? getOwnSize(op->getOperand(1))
           : std::nullopt;
-  if (!size || size->isConstant())
+  if (!size || getSize(*size).isConstant())
     return std::nullopt;
   Term lhs = lookup(op->getOperand(0)), rhs = getSize(*size);
   auto isAtLeast = [&](int64_t least) {

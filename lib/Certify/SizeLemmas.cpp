@@ -156,19 +156,50 @@ bool SizeLemmas::replace(AtomId id, bool rises,
   return holds || holdsWith(rises ? atom.range.low : atom.range.high);
 }
 
+/// A remainder as two digits, if a guard speaks of the higher one.
+static std::optional<Term> findDigits(Terms &terms, const Atom &remainder,
+                                      ArrayRef<Term> guards) {
+  const Term &dividend = remainder.operands[0];
+  const Integer &divisor = remainder.operands[1].constant;
+  for (const Term &guard : guards)
+    for (const Addend &addend : guard.addends) {
+      if (terms[addend.atom].kind != Atom::Remainder)
+        continue;
+      Integer base = terms[addend.atom].operands[1].constant;
+      if (base >= divisor || divisor % base != 0)
+        continue;
+      Integer unit = divisor / base;
+      Term digit = terms.modulo(terms.divide(dividend, unit), base);
+      if (digit == Term::of(addend.atom))
+        return digit * unit + terms.modulo(dividend, unit);
+    }
+  return std::nullopt;
+}
+
 bool SizeLemmas::peel(Attempt &attempt, const Term &goal, const Addend &outer) {
   const auto &[id, factor] = outer;
   const Atom &atom = terms[id];
   Term rest = goal - Term::of(id) * factor;
+  auto holdsBy = [&](const Term &guard) {
+    Integer own = guard.getFactor(id);
+    return own * factor > 0 && factor % own == 0 &&
+           peel(attempt, goal - guard * (factor / own));
+  };
+  // A guard knows more of a remainder than its range does.
+  if (atom.kind == Atom::Remainder) {
+    std::optional<Term> digits = findDigits(terms, atom, attempt.guards);
+    if ((digits && peel(attempt, rest + *digits * factor)) ||
+        llvm::any_of(attempt.guards, [&](const Term &guard) {
+          return guard.addends.size() == 1 && holdsBy(guard);
+        }))
+      return true;
+  }
   if (replace(id, factor > 0, [&](const Term &value) {
         return peel(attempt, rest + value * factor);
       }))
     return true;
-  for (const Term &guard : attempt.guards)
-    if (Integer own = guard.getFactor(id);
-        own * factor > 0 && factor % own == 0 &&
-        peel(attempt, goal - guard * (factor / own)))
-      return true;
+  if (llvm::any_of(attempt.guards, holdsBy))
+    return true;
   if (atom.kind != Atom::Quotient)
     return false;
   // The goal is whole, so it is enough that it is more than -1.
@@ -195,9 +226,28 @@ bool SizeLemmas::peel(Attempt &attempt, const Term &goal) {
 
 bool SizeLemmas::prove(Budget &budget, ArrayRef<Term> guards,
                        const Term &goal) {
-  return !model.sizeVariables.empty() &&
-         budget.lend(kMostSteps, [&](Budget &loan) {
-           Attempt attempt{loan, guards, getContext(guards)};
-           return peel(attempt, goal);
-         });
+  if (model.sizeVariables.empty())
+    return false;
+  auto peels = [&](const Term &part) {
+    return budget.lend(kMostSteps, [&](Budget &loan) {
+      Attempt attempt{loan, guards, getContext(guards)};
+      return peel(attempt, part);
+    });
+  };
+  if (peels(goal))
+    return true;
+  // An offset into s rows of n elements has a row below s and a column below n.
+  auto getLeast = [&](const Addend &addend) {
+    return terms.getRange(Term::of(addend.atom) * addend.factor).low;
+  };
+  if (goal.isConstant())
+    return false;
+  Integer pitch =
+      abs(std::ranges::min_element(goal.addends, {}, getLeast)->factor);
+  Term rows = -pitch;
+  for (const auto &[atom, factor] : goal.addends)
+    if (factor % pitch == 0)
+      rows.add(Term::of(atom), factor);
+  return pitch > 1 && peels(rows) &&
+         (peels(goal - rows) || follows(terms, budget, guards, goal - rows));
 }

@@ -84,6 +84,20 @@ def test_the_gradient_of_attention(check, target):
     assert "dot_general" not in kinds_of(runs[0])
 
 
+@pytest.mark.parametrize("target", BOTH)
+@pytest.mark.parametrize("least", [0, 128])
+def test_many_short_sequences_are_proved(compile_program, rng, target, least):
+    """A variant or the user may leave their length one value."""
+
+    def function(q, k, v, grad):
+        return with_gradients(prefill)(q / 8, k, v, grad)
+
+    exported = trace(function, ["b, s, 2, 32"] * 4, dtype=BF16)
+    bounds = [f"--bound={n}.{dim}" for n in range(4) for dim in ("0=1024", f"1=128:least={least}")]
+    artifact = compile_program(exported.mlir_module(), *bounds, target=target)
+    check_call(artifact, function, draw(rng, exported, {"b": 2, "s": 128}), 4, 0.3)
+
+
 def test_decoding_takes_the_parts_that_a_call_needs(check):
     def function(q, k, v):
         return decode(q, k, v, jnp.full(q.shape[0], k.shape[1]))
@@ -102,6 +116,15 @@ def test_copies_pad_a_dynamic_image(check, target):
     bounds, calls = {"b": 4, "h": 40, "w": 40}, [(1, 1, 1), (1, 40, 3), (2, 5, 7)]
     run = check(function, ["b, h, w, 8", "3, 3, 8, 8"], bounds, calls, atol=1e-6, target=target)[0]
     assert set(kinds_of(run)) == {"dot_general"}
+
+
+@pytest.mark.parametrize(("batch", "side"), [("512:divisor=8", "64"), ("4096", "77:least=77")])
+def test_the_padding_of_many_small_images_is_proved(compile_program, rng, batch, side):
+    exported = trace(convolve, ["b, s, s, 32", "3, 3, 32, 64"], dtype=BF16)
+    bounds = f"--bound=0.0={batch}", f"--bound=0.1={side}", f"--bound=0.2={side}"
+    artifact = compile_program(exported.mlir_module(), *bounds)
+    sizes = {"b": 8, "s": 5} if side == "64" else {"b": 1, "s": 77}
+    check_call(artifact, convolve, draw(rng, exported, sizes), 4, 1e-6)
 
 
 def test_the_gradients_of_windows(check):
