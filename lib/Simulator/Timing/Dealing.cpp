@@ -54,6 +54,22 @@ std::vector<Turn> timing::weigh(Prober &prober, uint64_t blocks,
   return sample;
 }
 
+void timing::markTails(std::span<Turn> grid, unsigned multiprocessors) {
+  std::vector<double> works(grid.size());
+  std::ranges::transform(grid, works.begin(), &Turn::work);
+  std::ranges::sort(works);
+  double median = works[(works.size() - 1) / 2];
+  for (Turn &turn : grid) {
+    if (turn.work <= median)
+      continue;
+    turn.tail = 1 - median / turn.work;
+    // Those that come at least half as far.
+    turn.tailPeers = std::min<double>(
+        multiprocessors, works.end() - std::ranges::lower_bound(
+                                           works, (median + turn.work) / 2));
+  }
+}
+
 /// Alike blocks end in no fixed order, so a multiprocessor does not always get
 /// the same one of each round, with the same alignment or the same edge.
 static uint64_t rotate(uint64_t block, uint64_t blocks,
@@ -120,7 +136,8 @@ static Deal dealInOrder(std::span<const Turn> grid, unsigned multiprocessors,
     for (Turn &turn : hand.turns) {
       turn.peers = 0;
       for (const Hand &other : dealt.hands)
-        turn.peers += std::clamp((other.work - done) / turn.work, 0.0, 1.0);
+        turn.peers += std::clamp(
+            (other.work - done) / (turn.work * (1 - turn.tail)), 0.0, 1.0);
       done += turn.work;
     }
   }

@@ -13,6 +13,10 @@ struct Turn {
   double work = 0;
   /// How many multiprocessors are at work meanwhile, and share the memory.
   double peers = 1;
+  /// The part of its work that it does beyond what most blocks do, as the last
+  /// to count itself does, and how many multiprocessors are at work then.
+  double tail = 0;
+  double tailPeers = 1;
 };
 
 inline double sumWork(std::span<const Turn> turns) {
@@ -43,6 +47,9 @@ std::vector<Turn> weigh(Prober &prober, uint64_t blocks, bool readsIndices,
                         bool isExhaustive);
 
 bool isEven(std::span<const Turn> turns);
+
+/// Gives their tails to the blocks that do more than the median of `grid`.
+void markTails(std::span<Turn> grid, unsigned multiprocessors);
 
 /// Each block goes to the multiprocessor that first has room. Unless
 /// `isExhaustive`, only the hands that are likeliest to end last are given, the

@@ -194,6 +194,10 @@ std::vector<MissRates> timing::findMissRates(Workspace &workspace,
   for (size_t i = 0; i < rates.size(); ++i) {
     const Tally &tally = cache.tallies[i];
     const Stream &stream = workspace.streams[i];
+    bool isCached =
+        !stream.isStore && std::ranges::count(request.cached, stream.buffer);
+    if (isCached)
+      rates[i] = {.fresh = 0, .waiting = 0};
     if (tally.fresh == 0)
       continue;
     double misses = tally.freshMisses + tally.repeatMisses;
@@ -205,7 +209,7 @@ std::vector<MissRates> timing::findMissRates(Workspace &workspace,
                  tally.evictions <= kFewEvictions * misses;
     double scale = stays && bytes > size ? size / bytes : 1;
     double coldBytes = scale * bytes;
-    if (!stream.isStore && std::ranges::count(request.cached, stream.buffer))
+    if (isCached)
       scale = 0;
     rates[i] = {scale * tally.freshMisses / tally.fresh,
                 scale * tally.repeatMisses / std::max(tally.repeats, 1.0),

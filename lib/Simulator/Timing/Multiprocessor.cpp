@@ -95,7 +95,7 @@ struct Rendezvous {
 
 struct Resident {
   std::shared_ptr<const BlockTrace> trace;
-  double peers = 1;
+  const Turn *turn = nullptr;
   /// Its place among the turns, from 1.
   uint32_t number = 0;
   bool isTraced = false;
@@ -104,6 +104,12 @@ struct Resident {
   uint64_t issued = 0;
   std::array<Rendezvous, Block::kNamedBarriers + 1> barriers;
   std::vector<Rendezvous> phases;
+
+  double getPeers() const {
+    bool isInTail = issued > (1 - turn->tail) * trace->operations;
+    return turn->tail > 0 && isInTail ? std::min(turn->peers, turn->tailPeers)
+                                      : turn->peers;
+  }
 };
 
 struct Scheduler {
@@ -184,7 +190,7 @@ void Multiprocessor::startBlock(Resident &block) {
                lastStart + turn.peers * kDispatchCycles);
   lastStart = start;
   block.trace = setup.getTrace(turn.block);
-  block.peers = turn.peers;
+  block.turn = &turn;
   block.number = ++started;
   block.isTraced = block.number == 1;
   block.liveWarps = block.trace->warps.size();
@@ -340,11 +346,11 @@ Moment Multiprocessor::executeEvent(WarpState &warp, const Operation &operation,
     return {now};
   switch (operation.action) {
   case Action::BulkLoad:
-    arrive(warp, event, memory.copyInBulk(now, event, false, block.peers));
+    arrive(warp, event, memory.copyInBulk(now, event, false, block.getPeers()));
     return {now};
   case Action::BulkStore:
-    queueEnd =
-        std::max(queueEnd, memory.copyInBulk(now, event, true, block.peers));
+    queueEnd = std::max(queueEnd,
+                        memory.copyInBulk(now, event, true, block.getPeers()));
     return {now};
   case Action::Barrier: {
     std::span<const uint64_t> words = getWords(warp, event);
@@ -374,7 +380,7 @@ Moment Multiprocessor::executeEvent(WarpState &warp, const Operation &operation,
     break;
   }
   double done = memory.access(now, operation, event, getWords(warp, event),
-                              block.peers, block.number);
+                              block.getPeers(), block.number);
   if (operation.action == Action::Copy)
     queueEnd = std::max(queueEnd, done);
   else if (event.lines == 0)
@@ -409,7 +415,7 @@ Moment Multiprocessor::execute(WarpState &warp, const Operation &operation,
     return {memory.useShared(now, operation.busy) + operation.latency - 1,
             Cause::SharedMemory};
   case Action::SpillStore:
-    memory.spill(now, warp.block->peers);
+    memory.spill(now, warp.block->getPeers());
     return {now};
   case Action::Wgmma: {
     auto pipe = static_cast<size_t>(Pipe::Tensor);

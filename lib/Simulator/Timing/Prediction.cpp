@@ -6,6 +6,7 @@
 #include "Recorder.h"
 
 #include <numeric>
+#include <set>
 
 using namespace accy;
 using namespace accy::sim;
@@ -18,7 +19,7 @@ constexpr size_t kFewestGenerations = 3;
 constexpr double kLongGeneration = 400'000;
 constexpr uint64_t kLongestGeneration = 1'000'000;
 /// The instructions for which all blocks may run, if atomics link them.
-constexpr uint64_t kOrderedBudget = 20'000'000;
+constexpr uint64_t kOrderedBudget = 100'000'000;
 
 constexpr uint32_t kKiB = 1024;
 constexpr size_t kListedStalls = 5;
@@ -321,6 +322,21 @@ static void summarize(LaunchProfile &profile, const GpuModel &gpu, double gap,
                                                 launchCycles / cycles);
 }
 
+/// What the first block only writes and a later one reads is still in L2.
+static void addHandedOver(std::vector<const Buffer *> &cached,
+                          std::span<const Stream> streams,
+                          const BlockTrace &first, const GpuModel &gpu) {
+  std::array<std::set<const Buffer *>, 2> accessed;
+  for (const WarpTrace &warp : first.warps)
+    for (const Event &event : warp.events)
+      if (event.granules != 0)
+        accessed[streams[event.stream].isStore].insert(
+            streams[event.stream].buffer);
+  for (const Buffer *buffer : accessed[1])
+    if (!accessed[0].contains(buffer) && buffer->bytes <= gpu.getL2Bytes())
+      cached.push_back(buffer);
+}
+
 Prediction timing::predict(const Request &request, const TimedKernel &kernel,
                            const GpuModel &gpu,
                            std::span<const Buffer *const> cached,
@@ -338,16 +354,23 @@ Prediction timing::predict(const Request &request, const TimedKernel &kernel,
   Recorder recorder(workspace, kernel.tracing);
   auto first = std::make_shared<const BlockTrace>(recorder.record(0, limit));
   Prober prober(workspace, kernel.probing, *first);
-  if (kernel.probing.needsOtherBlocks &&
-      blocks <= kOrderedBudget / prober.probe(0).cost)
-    for (uint64_t block = 0; block < blocks; ++block)
-      prober.probe(block);
-  std::vector<Turn> sample =
-      weigh(prober, blocks, kernel.probing.readsIndices, runsEveryBlock);
+  bool isOrdered =
+      kernel.probing.needsOtherBlocks &&
+      (runsEveryBlock || blocks <= kOrderedBudget / prober.probe(0).cost);
+  for (uint64_t block = 0; isOrdered && block < blocks; ++block)
+    prober.probe(block);
+  std::vector<Turn> sample = weigh(prober, blocks, kernel.probing.readsIndices,
+                                   runsEveryBlock || isOrdered);
+  std::vector<const Buffer *> inL2(cached.begin(), cached.end());
+  if (isOrdered) {
+    markTails(sample, gpu.multiprocessors);
+    addHandedOver(inL2, workspace.streams, *first, gpu);
+  }
   double work = sumWork(sample) / sample.size() * blocks;
-  std::vector<MissRates> rates = findMissRates(
-      workspace, prober,
-      {*first, blocks, wave, work, gpu.getL2Bytes(), runsEveryBlock, cached});
+  std::vector<MissRates> rates =
+      findMissRates(workspace, prober,
+                    {*first, blocks, wave, work, gpu.getL2Bytes(),
+                     runsEveryBlock || isOrdered, inL2});
 
   double operationsPerWork = first->operations / prober.probe(0).work;
   auto getTrace = [&](uint64_t block) {

@@ -14,7 +14,7 @@ constexpr size_t kMostTouches = size_t{1} << 18;
 Prober::Prober(Workspace &workspace, const Steering &steering,
                const BlockTrace &first)
     : workspace(workspace), needsBlock(steering.needsBlock),
-      places(first.warps.size()),
+      needsOtherBlocks(steering.needsOtherBlocks), places(first.warps.size()),
       sandbox(workspace, steering, *this, steering.needsBlock) {
   // For each stream, the granules of each warp; and last, the operations.
   std::vector<std::vector<uint64_t>> loads(
@@ -55,12 +55,14 @@ Probe Prober::probeStart(uint64_t block, size_t touches) {
     }
     current.cost += kStartCost + sandbox.countInstructions();
   };
-  if (needsBlock)
+  if (needsBlock) {
     attempt([&] { sandbox.runBlock(block); });
-  else
-    for (unsigned warp = 0; warp < places.size(); ++warp)
-      if (places[warp])
-        attempt([&] { sandbox.runAlone(block, warp); });
+    return std::move(current);
+  }
+  workspace.startBlock(block);
+  for (unsigned warp = 0; warp < places.size(); ++warp)
+    if (places[warp] || (needsOtherBlocks && touches == SIZE_MAX))
+      attempt([&] { sandbox.runAlone(block, warp); });
   return std::move(current);
 }
 

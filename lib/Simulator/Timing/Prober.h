@@ -53,6 +53,8 @@ private:
 
   Workspace &workspace;
   bool needsBlock;
+  /// Then every warp runs, since each may have a counter of its own.
+  bool needsOtherBlocks;
   /// For each warp, its place in `Probe::touches`, if it is probed.
   std::vector<std::optional<size_t>> places;
   size_t probedWarps = 0;

@@ -232,7 +232,6 @@ void Sandbox::runBlock(uint64_t index) {
 }
 
 void Sandbox::runAlone(uint64_t index, unsigned number) {
-  workspace.startBlock(index);
   block.index = index;
   block.position = grid.getPosition(index);
   block.counters = {};

@@ -64,7 +64,8 @@ public:
           bool hasSharedMemory);
 
   void runBlock(uint64_t index);
-  /// For steering that does not need the block.
+  /// For steering that does not need the block. The caller starts the block in
+  /// the workspace, once for all its warps.
   void runAlone(uint64_t index, unsigned warp);
   /// Those of the last run.
   uint64_t countInstructions() const { return block.counters.warpInstructions; }

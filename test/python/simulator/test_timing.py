@@ -155,6 +155,26 @@ def test_the_last_block_to_arrive_does_its_extra_work():
     assert all_ > 10 * few
 
 
+def test_the_last_block_to_arrive_has_the_memory_to_itself():
+    ptx = make_kernel(
+        """mad.wide.u32 %rd0, %t, 4, %rd0; atom.global.add.u32 %r0, [%rd0], 1;
+        mov.u32 %r1, %nctaid.x; sub.u32 %r1, %r1, 1; setp.ne.u32 %p1, %r0, %r1;
+        mov.u32 %r2, 0; mov.b32 %r3, %t;
+        common: .pragma "nounroll"; mul.f32 %r3, %r3, %r3; add.u32 %r2, %r2, 1;
+        setp.lt.u32 %p0, %r2, 600; @%p0 bra common;
+        @%p1 ret; mad.wide.u32 %rd1, %t, 16, %rd1; mov.u32 %r2, 0;
+        tail: .pragma "nounroll"; st.global.v4.b32 [%rd1], {%r3, %r3, %r3, %r3};
+        add.u64 %rd1, %rd1, 4096; add.u32 %r2, %r2, 1;
+        setp.lt.u32 %p0, %r2, 100; @%p0 bra tail;""",
+        pointers=2,
+    )
+    alone, many = (
+        predict(ptx, Zeros(1024), Zeros(409600), grid=n, block=256)["microseconds"]
+        for n in (1, 100)
+    )
+    assert many == pytest.approx(alone, rel=0.1)
+
+
 def test_blocks_that_wait_for_each_other_are_refused():
     ptx = make_kernel(
         "spin: ld.volatile.global.u32 %r0, [%rd0]; setp.eq.u32 %p0, %r0, 0; @%p0 bra spin;"
