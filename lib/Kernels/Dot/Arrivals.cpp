@@ -4,6 +4,9 @@
 // all the parts in their order, its own too, so the bits do not depend on which
 // that is. No warp waits, and none needs the others of its block.
 //
+// One warp would be long in reading many large parts. Those first meet in
+// teams, and the totals of the teams then meet in the same way.
+//
 //===----------------------------------------------------------------------===//
 
 #include "Arrivals.h"
@@ -16,13 +19,31 @@ using namespace mlir;
 using namespace accy;
 
 static constexpr int64_t kMostLoadedRegisters = 64;
+/// A second round takes about as long as a thread's loading so many sums.
+static constexpr int64_t kSumsOfRound = 256;
+
+SmallVector<int64_t, 2> accy::planRounds(int64_t parts, int64_t sums) {
+  int64_t teams = 1;
+  for (int64_t count = 2; count * count <= parts; ++count)
+    teams = parts % count == 0 ? count : teams;
+  if ((parts - parts / teams - teams) * sums < kSumsOfRound)
+    return {parts};
+  return {parts / teams, teams};
+}
+
+/// The teams of a tile, or 0 if its parts meet in one round.
+static int64_t countTeams(ArrayRef<int64_t> rounds) {
+  return rounds.size() > 1 ? rounds.back() : 0;
+}
 
 std::array<int64_t, 2> accy::countScratch(const DotShape &shape,
                                           const Schedule &schedule) {
-  int64_t tiles = shape.orient(schedule.swap).countTiles(schedule);
-  return {tiles * schedule.splits * schedule.tileM * schedule.tileN *
-              (shape.twin ? 2 : 1),
-          tiles * schedule.threads / kWarpSize};
+  int64_t tiles = shape.orient(schedule.swap).countTiles(schedule),
+          sums = schedule.tileM * schedule.tileN * (shape.twin ? 2 : 1),
+          teams =
+              countTeams(planRounds(schedule.splits, sums / schedule.threads));
+  return {tiles * (schedule.splits + teams) * sums,
+          tiles * (1 + teams) * schedule.threads / kWarpSize};
 }
 
 Type accy::getPartType(const DotShape &shape, const DotTypes &types) {
@@ -61,8 +82,10 @@ static Index locateInFragment(IndexSpace &space, const Index &row,
          rows[0] * 2 + pairs[1];
 }
 
-/// 1 in the warp that counts itself last, and else 0.
-static Index arrive(Kernel &kernel, Value counters, const Index &tile) {
+/// 1 in the warp that counts itself last of `expected`, and else 0. A warp
+/// counts itself if `isPresent` is 1.
+static Index arrive(Kernel &kernel, Value counters, const Index &meeting,
+                    int64_t expected, const Index &isPresent) {
   ThreadBuilder &builder = kernel.builder;
   auto word = [&](int64_t value) {
     return builder.getConstant(
@@ -75,19 +98,18 @@ static Index arrive(Kernel &kernel, Value counters, const Index &tile) {
   NVVM::MembarOp::create(builder, NVVM::MemScopeKind::GPU);
   NVVM::SyncWarpOp::create(builder, word(-1));
   Value earlier = builder.ifThenElse(
-      builder.isLess(builder.space.mod(thread, kWarpSize), 1),
+      builder.isLess(builder.space.mod(thread, kWarpSize), isPresent),
       [&]() -> Values {
         return {memref::AtomicRMWOp::create(
             builder, arith::AtomicRMWKind::addi, word(1), counters,
-            builder.materialize(tile * warps + warp))};
+            builder.materialize(meeting * warps + warp))};
       },
       [&]() -> Values { return {word(0)}; })[0];
   earlier = gpu::ShuffleOp::create(builder, earlier, 0, kWarpSize,
                                    gpu::ShuffleMode::IDX)
                 .getShuffleResult();
-  Value isLast =
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::uge, earlier,
-                            word(kernel.schedule.splits - 1));
+  Value isLast = arith::CmpIOp::create(builder, arith::CmpIPredicate::uge,
+                                       earlier, word(expected - 1));
   return builder.assume(
       builder.select(isLast, builder.materialize(1), builder.materialize(0)),
       {0, 1});
@@ -110,20 +132,27 @@ void accy::emitArrival(
                    ? locateInFragment(builder.space, row, column, shape.column)
                    : row * shape.column + column;
       });
-  int64_t parts = kernel.schedule.splits;
   auto count = static_cast<int64_t>(sums.size());
-  auto locate = [&](const Index &number, int64_t product, const Index &column) {
-    return Place{((tile * parts + number) * count + product) * shape.row,
+  int64_t parts = kernel.schedule.splits,
+          registers = count * tile::countRegisters(type);
+  SmallVector<int64_t, 2> rounds = planRounds(
+      parts, count * shape.row * shape.column / kernel.schedule.threads);
+  int64_t teams = countTeams(rounds);
+  // A tile's slots are those of its parts, and then those of its teams.
+  auto locate = [&](const Index &slot, int64_t product, const Index &column) {
+    return Place{((tile * (parts + teams) + slot) * count + product) *
+                     shape.row,
                  column};
   };
-  for (int64_t product : llvm::seq(count))
-    tiles.store(sums[product], partials, locate(part, product, 0));
+  auto store = [&](const Index &slot, ValueRange values, const Index &column) {
+    for (int64_t product : llvm::seq(count))
+      tiles.store(values[product], partials, locate(slot, product, column));
+  };
+  store(part, sums, 0);
 
-  int64_t registers = count * tile::countRegisters(type);
   int64_t pieces = countPieces(registers, shape.column,
                                tile::getLayout(type).getAtomShape().column);
-  int64_t width = shape.column / pieces,
-          atOnce = countPartsAtOnce(parts, registers, pieces);
+  int64_t width = shape.column / pieces;
   type = type.clone({shape.row, width});
   auto add = [&](ValueRange elements) {
     Value sum = elements[0];
@@ -133,28 +162,44 @@ void accy::emitArrival(
                 : Value(arith::AddIOp::create(builder, sum, element));
     return sum;
   };
-  auto addParts = [&](const Index &column, const Index &trip,
-                      ValueRange totals) {
-    return llvm::map_to_vector(llvm::seq(count), [&](int64_t product) {
-      Values terms{totals[product]};
-      for (int64_t number : llvm::seq(atOnce))
-        terms.push_back(tiles.load(
-            type, partials, locate(trip * atOnce + number, product, column)));
-      return tiles.map(type, terms, add);
-    });
-  };
-  // Only loops may hold tiles, so this one makes no trip in the other warps.
-  Index isLast =
-      arrive(kernel, kernel.elements.getOutputBuffer(outputs - 1), tile);
-  builder.createLoop(
-      0, isLast * pieces, {}, [&](const Index &piece, ValueRange) {
-        NVVM::MembarOp::create(builder, NVVM::MemScopeKind::GPU);
-        Index column = pieces > 1 ? piece * width : Index(0);
-        Value zeros =
-            tiles.splat(type, builder.getZeroAttr(type.getElementType()));
-        finish(builder.forEach(0, parts / atOnce, Values(count, zeros),
-                               std::bind_front(addParts, column)),
-               column);
-        return Values();
+  auto addSlots = [&](const Index &first, int64_t slots, const Index &column) {
+    int64_t atOnce = countPartsAtOnce(slots, registers, pieces);
+    Value zeros = tiles.splat(type, builder.getZeroAttr(type.getElementType()));
+    auto addSome = [&](const Index &trip, ValueRange totals) {
+      return llvm::map_to_vector(llvm::seq(count), [&](int64_t product) {
+        Values terms{totals[product]};
+        for (int64_t number : llvm::seq(atOnce))
+          terms.push_back(tiles.load(
+              type, partials,
+              locate(first + trip * atOnce + number, product, column)));
+        return tiles.map(type, terms, add);
       });
+    };
+    return builder.forEach(0, slots / atOnce, Values(count, zeros), addSome);
+  };
+  Value counters = kernel.elements.getOutputBuffer(outputs - 1);
+  Index isLast = 1;
+  auto meet = [&](const Index &counter, const Index &first, int64_t slots,
+                  decltype(finish) take) {
+    isLast =
+        arrive(kernel, counters, tile * (1 + teams) + counter, slots, isLast);
+    builder.ifThen(builder.isLess(0, isLast), [&] {
+      NVVM::MembarOp::create(builder, NVVM::MemScopeKind::GPU);
+    });
+    // Only loops may hold tiles, so this one makes no trip in the other warps.
+    builder.createLoop(0, isLast * pieces, {},
+                       [&](const Index &piece, ValueRange) {
+                         Index column = pieces > 1 ? piece * width : Index(0);
+                         take(addSlots(first, slots, column), column);
+                         return Values();
+                       });
+  };
+  if (teams > 0) {
+    Index team = builder.space.floorDiv(part, rounds.front());
+    meet(team, team * rounds.front(), rounds.front(),
+         [&](const Values &totals, const Index &column) {
+           store(team + parts, totals, column);
+         });
+  }
+  meet(teams, teams > 0 ? parts : 0, rounds.back(), finish);
 }

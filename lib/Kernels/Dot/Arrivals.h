@@ -8,8 +8,12 @@
 
 namespace accy {
 
-/// The elements of the work's two last outputs: every block's sums, and a
-/// counter for each warp of a tile.
+/// How many parts meet at a counter, in each round: all of them, or first
+/// those of a team and then the teams. A thread has `sums` of each.
+llvm::SmallVector<int64_t, 2> planRounds(int64_t parts, int64_t sums);
+
+/// The elements of the work's two last outputs: the sums of every block and
+/// team, and a counter for each warp of a tile and of a team.
 std::array<int64_t, 2> countScratch(const DotShape &shape,
                                     const Schedule &schedule);
 

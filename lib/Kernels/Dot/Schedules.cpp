@@ -45,19 +45,32 @@ static SmallVector<DotTile> getDotTiles(const DotTypes &types,
   return arch.getDotTiles();
 }
 
-/// How many parts of K would fill the GPU, or 1.
-static int64_t chooseSplits(const Product &product, const Gpu &gpu,
-                            int64_t blocks, int64_t trips,
-                            int64_t elementBytes) {
-  int64_t most =
-      std::min({getArch(gpu).busyBlocks * gpu.multiprocessors / blocks,
-                trips / 4, int64_t{32}});
-  // Parts that divide K evenly need no padding, and so keep direct copies.
-  int64_t splits = most;
-  while (splits > 1 && product.covered.depth.isWhole() &&
-         product.depth % (splits * kVectorBytes / elementBytes) != 0)
-    --splits;
-  return std::max<int64_t>(1, 4 * splits < most ? most : splits);
+/// The numbers of parts of K that would fill the GPU, or give each
+/// multiprocessor one block.
+static SmallVector<int64_t> listSplits(const DotShape &shape, const Gpu &gpu,
+                                       int64_t blocks, int64_t trips,
+                                       int64_t sums) {
+  SmallVector<int64_t> counts;
+  for (int64_t resident :
+       llvm::seq_inclusive<int64_t>(1, getArch(gpu).busyBlocks)) {
+    int64_t splits = std::min(
+        {resident * gpu.multiprocessors / blocks, trips / 4, int64_t{32}});
+    if (splits < 2)
+      continue;
+    // No part is left empty.
+    splits = divideCeilSigned(trips, divideCeilSigned(trips, splits));
+    while (shape.groups && shape.groups->count % splits != 0)
+      --splits;
+    counts.push_back(splits);
+    // A prime number of parts has no teams.
+    if (!shape.groups && planRounds(splits, sums).size() == 1 &&
+        planRounds(splits - 1, sums).size() > 1)
+      counts.push_back(splits - 1);
+  }
+  llvm::sort(counts);
+  counts.erase(llvm::unique(counts), counts.end());
+  llvm::erase(counts, 1);
+  return counts;
 }
 
 namespace {
@@ -150,40 +163,32 @@ void Lister::addSplits(Schedule schedule, BlockModel block, int64_t blocks,
       divideCeilSigned(blocks, gpu.multiprocessors * block.countResident());
   add(1, static_cast<double>(turns) * 2 * kL2Seconds);
   // Weights stream at the full rate only into all multiprocessors.
-  int64_t splits =
-      (streams ? 1 : 2) * blocks > gpu.multiprocessors
-          ? 1
-          : chooseSplits(product, gpu, blocks, trips, types.getBytes());
-  while (shape.groups && shape.groups->count % splits != 0)
-    --splits;
+  bool isFull = (streams ? 1 : 2) * blocks > gpu.multiprocessors;
   // Every call would have the parts, however many tiles it has.
   bool staysFew = shape.countCoveredTiles(schedule).getBound() <= 4 * blocks;
-  if (splits > 1 && staysFew && canArrive(shape) && !siblings.halves &&
-      countDeepWarps(types, schedule) == 1) {
-    // A block then writes whole sums, and not the narrower results.
-    block.edgeBytes = 2 * tileBytes;
-    int64_t partials = splits * batches * rows * rights * siblings.columns;
-    double storing =
+  if (isFull || !staysFew || !canArrive(shape) || siblings.halves ||
+      countDeepWarps(types, schedule) > 1)
+    return;
+  // A block then writes whole sums, and not the narrower results.
+  block.edgeBytes = 2 * tileBytes;
+  schedule.atomic = true;
+  schedule.persistent = 0;
+  int64_t pieces =
+      countPieces(sums, schedule.tileN, getLeastColumns(types, schedule));
+  for (int64_t parts : listSplits(shape, gpu, blocks, trips, sums)) {
+    int64_t partials = parts * batches * rows * rights * siblings.columns;
+    // The counters' zeros mostly share an earlier launch.
+    double seconds =
+        kLaunchSeconds / 4 +
         static_cast<double>(partials * sumBytes) / gpu.memoryBytesPerSecond;
-    // A second launch finds the parts in L2. Its parts are padded, which would
-    // cost uneven ones their copies.
-    if (isPlain(shape) && product.covered.depth.isWhole() &&
-        (product.depth * types.getBytes() % (4 * splits) == 0 ||
-         block.isStaged))
-      add(splits, kLaunchSeconds + storing + storing / kL2Speedup);
-    // The counters' zeros mostly share an earlier launch. The last block waits
-    // for its fence and its counter, then for a fence and the loads of each
-    // piece, and reads alone.
-    schedule.atomic = true;
-    schedule.persistent = 0;
-    int64_t pieces =
-        countPieces(sums, schedule.tileN, getLeastColumns(types, schedule));
-    int64_t waits =
-        2 + pieces * (1 + splits / countPartsAtOnce(splits, sums, pieces));
-    add(splits,
-        kLaunchSeconds / 4 + static_cast<double>(waits) * kL2Seconds +
-            static_cast<double>(splits * tileBytes) / kBlockBytesPerSecond +
-            storing);
+    // The last block of a round waits for two fences and its counter, then for
+    // the loads of each piece, and reads alone.
+    for (int64_t met : planRounds(parts, sums)) {
+      int64_t waits = 3 + pieces * met / countPartsAtOnce(met, sums, pieces);
+      seconds += static_cast<double>(waits) * kL2Seconds +
+                 static_cast<double>(met * tileBytes) / kBlockBytesPerSecond;
+    }
+    add(parts, seconds);
   }
 }
 

@@ -33,12 +33,12 @@ func.func @scan(%x: tensor<50001xi32>) -> tensor<50001xi32> {
   return %r : tensor<50001xi32>
 }
 
-// The parts of K stay in f32, and the epilogue follows their sum.
+// The counters are cleared first, and the parts of K stay in f32.
 // RUN: accy-check %s --target=sm_80 --entry=split_k --whole-numbers
-// BEFORE: accy.work dot_general {{.*}} schedule {splits =
+// BEFORE: accy.work dot_general {{.*}} schedule {atomic = 1 : i64, splits =
 // CHECK-LABEL: @split_k
-// CHECK: accy.work dot_general {{.*}} outs(%{{.*}}x8x24xf32>)
 // CHECK: accy.work elementwise
+// CHECK: accy.work dot_general {{.*}} outs(%{{.*}}8x24xf16>, {{.*}}xf32>, {{.*}}xi32>)
 // CHECK: accy.abs
 func.func @split_k(%x: tensor<8x8192xf16>, %w: tensor<8192x24xf16>) -> tensor<8x24xf16> {
   %y = accy.dot_general %x, %w contract = [1] x [0]

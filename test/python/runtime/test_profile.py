@@ -25,6 +25,12 @@ def write_chain(size):
     return b.finish(b.scan(scanned, 1, "max"))
 
 
+def write_weight_gradient():
+    b = accy.Builder()
+    x, grad = (b.argument([32768, 256], "bf16") for _ in range(2))
+    return b.finish(b.dot_general(x, grad, ([0], [0])))
+
+
 def write_gather(count, computes):
     b = accy.Builder()
     table, rows = b.argument([65536, 1024], "f32"), b.argument([count], "i32")
@@ -150,3 +156,10 @@ def test_bad_arguments_in_python():
         exe.profile(np.zeros(4, np.float32))
     with pytest.raises(ValueError, match="memory_gbps"):
         exe.profile(memory_gbps=0)
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+def test_a_sample_has_the_block_that_ends_a_split_sum(compile_program, target):
+    artifact = compile_program(write_weight_gradient(), target=target)
+    whole, sample = (artifact.profile(flags=flags) for flags in (["--every-block"], []))
+    assert sample["microseconds"] == pytest.approx(whole["microseconds"], rel=0.03)
