@@ -495,6 +495,11 @@ void TileEmitter::storeResults(
     auto view = views.back().getDefiningOp<tile::ViewOp>();
     int64_t width = tile::getAlignedWidth(builder, view, origin, 1);
     LayoutAttr layout = tile::getLayout(results[0].getType());
+    // Pairs of words fill a sector already, and so many leave no registers for
+    // the exchange.
+    if (getElementBytes(getStoredType(output.getType())) == 4 &&
+        tile::countRegisters(results[0].getType()) >= tile::kManySums)
+      width = std::min<int64_t>(width, 2);
     // Rows that are not aligned are stored by elements, a row at a time.
     bool isOdd = width == 1 && bounds.column > kWarpColumns &&
                  tile::getMinorDimension(builder, view) == 1;

@@ -77,8 +77,10 @@ public:
 
   /// Writes an instruction on each mma that has none.
   virtual void chooseProducts(mlir::gpu::GPUFuncOp kernel) const = 0;
-  /// Leaves what each thread of the kernel does.
-  virtual mlir::LogicalResult lowerTiles(mlir::gpu::GPUFuncOp kernel) const = 0;
+  /// Leaves what each thread of the kernel does. A trial, whose registers are
+  /// counted, keeps each epilogue whole, as ptxas may join its halves again.
+  virtual mlir::LogicalResult lowerTiles(mlir::gpu::GPUFuncOp kernel,
+                                         bool asTrial) const = 0;
 };
 
 /// The one that every GPU can run.

@@ -42,7 +42,7 @@ public:
       : builder(kernel), threads(getThreadCount(kernel)),
         thread(builder.getThread()) {}
   virtual ~TileLowering() = default;
-  mlir::LogicalResult run();
+  mlir::LogicalResult run(bool asTrial);
 
 protected:
   /// Whether the op has to be lowered even if it has no tile, matrix or ring.
@@ -74,8 +74,15 @@ protected:
                                          bool loadsEarly = false);
   void computeElements(MapOp map, llvm::ArrayRef<Point> points,
                        bool loadsEarly);
+  /// Whether `op` is an epilogue of many sums, or converts one. The left half
+  /// is then stored before the right one is begun, which frees its registers.
+  bool isMadeInHalves(mlir::Operation *op) const;
+  /// Those of a tile's `points` that are in the same half as `member`.
+  static llvm::SmallVector<Point>
+  getHalf(mlir::Type tile, llvm::ArrayRef<Point> points, Point member);
   void lowerMap(MapOp map);
   void lowerReduce(ReduceOp reduce);
+  void convertElements(ConvertOp convert, llvm::ArrayRef<Point> points);
   void lowerConvert(ConvertOp convert);
   void lowerScalarMma(MmaOp mma);
 
@@ -123,6 +130,7 @@ protected:
   void startLoadsEarly();
 
   ThreadBuilder builder;
+  bool isTrial = false;
   /// The threads of the current role or the kernel, and this one among them.
   int64_t threads;
   Index thread;

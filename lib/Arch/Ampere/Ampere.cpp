@@ -74,8 +74,8 @@ public:
     });
   }
 
-  LogicalResult lowerTiles(gpu::GPUFuncOp kernel) const override {
-    return AmpereLowering(kernel).run();
+  LogicalResult lowerTiles(gpu::GPUFuncOp kernel, bool asTrial) const override {
+    return AmpereLowering(kernel).run(asTrial);
   }
 };
 } // namespace

@@ -86,10 +86,10 @@ public:
     getBaseArch().chooseProducts(kernel);
   }
 
-  LogicalResult lowerTiles(gpu::GPUFuncOp kernel) const override {
+  LogicalResult lowerTiles(gpu::GPUFuncOp kernel, bool asTrial) const override {
     if (failed(checkWarpgroupProducts(kernel)))
       return failure();
-    return HopperLowering(kernel).run();
+    return HopperLowering(kernel).run(asTrial);
   }
 };
 } // namespace

@@ -69,6 +69,8 @@ private:
   /// The bytes beside the ring that the input and the staged outputs take.
   int64_t inputBytes = 0, outputBytes = 0;
   bool fillsThroughRegisters = false, fillsByThreads = false;
+  /// Copies that are less than a vector are many, and each keeps its guard.
+  bool fillsByWords = false;
   DenseSet<std::pair<Value, StringRef>> explained;
   SmallVector<Operation *> moved, emptied;
   /// The loops whose last carried value numbers their chunks.
@@ -130,7 +132,13 @@ void RoleSplitter::chooseCopies() {
     if (!refusal.empty())
       explain(copy.getSource().getDefiningOp(), refusal,
               "an operand takes cp.async");
-    fillsByThreads |= slot && !refusal.empty();
+    if (!slot || refusal.empty())
+      return;
+    fillsByThreads = true;
+    fillsByWords |= view && getAlignedWidth(builder, view, {},
+                                            shared.getSwizzle().getMinor()) *
+                                    getElementBytes(shared.getElementType()) <
+                                kVectorBytes;
   });
   kernel.walk([&](StoreOp store) {
     auto load = store.getValue().getDefiningOp<LoadOp>();
@@ -507,9 +515,9 @@ LogicalResult RoleSplitter::run() {
     takeTurns(loops);
 
   // With one warpgroup of consumers, all threads can have all they need.
-  int64_t kept = fillsThroughRegisters ? kStagingRegisters
-                 : fillsByThreads      ? kCopyingRegisters + 16
-                                       : kCopyingRegisters;
+  int64_t kept = fillsThroughRegisters || fillsByWords ? kStagingRegisters
+                 : fillsByThreads                      ? kCopyingRegisters + 16
+                                                       : kCopyingRegisters;
   auto createRole = [&](int64_t first, int64_t count, int64_t registers) {
     auto role = RoleOp::create(builder, first, count,
                                consumers > kWarpgroupSize

@@ -190,7 +190,7 @@ LogicalResult TileLowering::lowerStore(StoreOp store) {
   Value isFirst = isFirstCopy(layout);
   Indices offsets;
   Values values, conditions;
-  for (Point point : layout.getRegisterPoints(getShape(type))) {
+  auto add = [&](Point point) {
     Value inside = isInside(start + point, getShape(matrix.getType()));
     if (view && followsSizes(builder, view)) {
       auto [offset, isValid] = locate(
@@ -206,7 +206,17 @@ LogicalResult TileLowering::lowerStore(StoreOp store) {
     }
     Value scalar = getScalar(lookup(store.getValue()), point);
     values.push_back(view ? scalar : prepareForSharing(scalar));
-  }
-  builder.store(buffer, offsets, values, conditions);
+  };
+  auto storeAll = [&](ArrayRef<Point> points) {
+    llvm::for_each(points, add);
+    builder.store(buffer, std::exchange(offsets, {}), std::exchange(values, {}),
+                  std::exchange(conditions, {}));
+  };
+  SmallVector<Point> points = layout.getRegisterPoints(getShape(type));
+  if (isMadeInHalves(store.getValue().getDefiningOp()))
+    for (Point member : {Point{}, getShape(type)})
+      storeAll(getHalf(type, points, member));
+  else
+    storeAll(points);
   return success();
 }

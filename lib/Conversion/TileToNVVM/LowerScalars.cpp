@@ -19,9 +19,9 @@ using namespace accy::tile;
 
 /// Enough elements for the widest access, and few enough to keep in registers.
 static constexpr size_t kBatchSize = 16;
-/// Beside so many sums, a whole row's bias cannot wait in registers for the
+/// Beside many sums, a whole row's bias cannot wait in registers for the
 /// next row. An epilogue then takes all rows of a strip of columns together.
-static constexpr int64_t kManySums = 128, kStripColumns = 32;
+static constexpr int64_t kStripColumns = 32;
 
 namespace {
 /// One run of a scalar region. Indices stay symbolic, so that the loads of
@@ -218,6 +218,41 @@ void TileLowering::computeElements(MapOp map, ArrayRef<Point> points,
   }
 }
 
+static bool isOnlyStored(Operation *op) {
+  Type type = op->getResult(0).getType();
+  int64_t strip =
+      std::max(kStripColumns, getLayout(type).getAtomShape().column);
+  return getShape(type).column % (2 * strip) == 0 &&
+         llvm::all_of(op->getUsers(), [&](Operation *user) {
+           return user->getBlock() == op->getBlock() &&
+                  (isa<StoreOp>(user) ||
+                   (isa<tile::ConvertOp>(user) && isOnlyStored(user)));
+         });
+}
+
+bool TileLowering::isMadeInHalves(Operation *op) const {
+  if (auto convert = dyn_cast_if_present<ConvertOp>(op))
+    return isMadeInHalves(convert.getInput().getDefiningOp());
+  auto map = dyn_cast_if_present<MapOp>(op);
+  if (!map || isTrial || !onlyReads(map))
+    return false;
+  Type type = map.getType(0);
+  // Sums are converted first for a residual, all of which ptxas loads at once.
+  return std::ssize(getLayout(type).getRegisterPoints(getShape(type))) >=
+             kManySums &&
+         isOnlyStored(map) && llvm::none_of(map.getInputs(), [](Value input) {
+           return input.getDefiningOp<ConvertOp>();
+         });
+}
+
+SmallVector<Point> TileLowering::getHalf(Type tile, ArrayRef<Point> points,
+                                         Point member) {
+  int64_t middle = getShape(tile).column / 2;
+  return llvm::filter_to_vector(points, [&](Point point) {
+    return (point.column < middle) == (member.column < middle);
+  });
+}
+
 void TileLowering::lowerMap(MapOp map) {
   for (Value result : map.getResults())
     define(result);
@@ -244,14 +279,20 @@ void TileLowering::lowerMap(MapOp map) {
   }
   // Sorted, so that a batch holds whole runs of neighbours in a row.
   SmallVector<Point> points = getLayout(type).getRegisterPoints(getShape(type));
-  bool takesStrips = std::ssize(points) >= kManySums &&
-                     llvm::all_of(map->getUsers(), llvm::IsaPred<ConvertOp>);
+  bool takesStrips = isMadeInHalves(map) ||
+                     (std::ssize(points) >= kManySums &&
+                      llvm::all_of(map->getUsers(), llvm::IsaPred<ConvertOp>));
   auto rank = [&](Point point) {
     return std::pair(takesStrips ? point.column / kStripColumns : 0, point);
   };
   llvm::sort(points,
              [&](Point lhs, Point rhs) { return rank(lhs) < rank(rhs); });
-  computeElements(map, points, loadsEarly);
+  if (!isMadeInHalves(map))
+    return computeElements(map, points, loadsEarly);
+  for (Value result : map.getResults())
+    lookup(result).fetch = [=, this](Registers &, Point point) {
+      computeElements(map, getHalf(type, points, point), loadsEarly);
+    };
 }
 
 void TileLowering::lowerReduce(ReduceOp reduce) {
@@ -316,14 +357,24 @@ static SmallVector<Exchange> planExchanges(LayoutAttr from, LayoutAttr to) {
 }
 
 void TileLowering::lowerConvert(ConvertOp convert) {
+  Type type = convert.getInput().getType();
+  SmallVector<Point> points = getLayout(type).getRegisterPoints(getShape(type));
+  Registers &result = define(convert);
+  if (isMadeInHalves(convert))
+    result.fetch = [=, this](Registers &, Point point) {
+      convertElements(convert, getHalf(type, points, point));
+    };
+  else if (planExchanges(getLayout(type), getLayout(convert.getType())).empty())
+    result = lookup(convert.getInput());
+  else
+    convertElements(convert, points);
+}
+
+void TileLowering::convertElements(ConvertOp convert, ArrayRef<Point> points) {
   Registers &input = lookup(convert.getInput());
   LayoutAttr from = getLayout(convert.getInput().getType());
   SmallVector<Exchange> exchanges =
       planExchanges(from, getLayout(convert.getType()));
-  if (exchanges.empty()) {
-    define(convert) = input;
-    return;
-  }
 
   // Elements that stay together travel in one word.
   size_t perWord =
@@ -338,7 +389,7 @@ void TileLowering::lowerConvert(ConvertOp convert) {
   inWord.resize(isPacked ? perWord : 1);
 
   std::map<Point, Value> held;
-  for (Point point : from.getRegisterPoints(getShape(convert.getType()))) {
+  for (Point point : points) {
     if (hasStep(point, inWord.back()))
       continue;
     auto members =
@@ -359,7 +410,7 @@ void TileLowering::lowerConvert(ConvertOp convert) {
     }
     held = std::move(next);
   }
-  Registers &result = define(convert);
+  Registers &result = lookup(convert);
   for (auto [point, value] : held)
     for (auto [lane, step] : llvm::enumerate(inWord))
       result.elements[point + step] = {value,

@@ -27,7 +27,7 @@ static LogicalResult lower(gpu::GPUFuncOp kernel) {
   // A pipeline may leave accy-choose-products out.
   const Arch &arch = getArch(kernel);
   arch.chooseProducts(kernel);
-  return arch.lowerTiles(kernel);
+  return arch.lowerTiles(kernel, /*asTrial=*/false);
 }
 
 namespace {

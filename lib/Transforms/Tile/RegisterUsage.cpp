@@ -44,7 +44,7 @@ static FailureOr<RegisterUsage> lowerAndCount(ModuleOp module,
         role.getRegisters().value_or(kMaxRegistersPerThread));
     hasRoles = true;
   }
-  if (failed(arch.lowerTiles(kernel)))
+  if (failed(arch.lowerTiles(kernel, /*asTrial=*/true)))
     return failure();
 
   // Roles become the sides of the kernel's last branch.

@@ -152,9 +152,58 @@ def test_a_split_sum_ends_in_its_launch(
     assert kinds_of(run) == ["elementwise", "dot_general"]
 
 
-def test_a_split_sum_needs_its_fences(compile_program, tmp_path, rng):
-    a, b = whole(rng, (64, 256), F16), whole(rng, (256, 64), F16)
-    artifact = compile_program(split_in_launch(tmp_path, Program(matmul, a, b), "sm_80", 2))
+@pytest.mark.parametrize("target", SPLIT)
+@pytest.mark.parametrize(("splits", "tiles"), [(9, LARGE), (14, LARGE), (20, SPLIT)])
+def test_many_large_parts_meet_in_teams(run_program, tmp_path, rng, target, splits, tiles):
+    a, b = whole(rng, (150, 1300), F16, 1), whole(rng, (1300, 264), F16, 1)
+    program = Program(lambda a, b: matmul(a, b) + 1, a, b)
+    text = split_in_launch(tmp_path, program, target, splits, tiles)
+    run = run_program(text, a, b, target=target)
+    assert_same(run.results[0], program.evaluate()[0])
+    assert len(re.findall(r"\batom\.", run.artifact.ptx)) == 2
+
+
+@pytest.mark.parametrize("target", SPLIT)
+def test_a_second_launch_may_add_the_parts(run_program, tmp_path, rng, target):
+    a, b = whole(rng, (150, 1000), F16, 1), whole(rng, (1000, 72), F16, 1)
+    program = Program(lambda a, b: abs(matmul(a, b)), a, b)
+    text = reschedule(tmp_path, program, target, f"{SPLIT[target]}, splits = 3")
+    run = run_program(text, a, b, target=target)
+    assert_same(run.results[0], program.evaluate()[0])
+    assert kinds_of(run) == ["dot_general", "elementwise"]
+
+
+@pytest.mark.parametrize("target", SPLIT)
+@pytest.mark.parametrize("shape", [(256, 256, 32768), (768, 768, 8192), (64, 576, 50176)])
+def test_a_weight_gradient_ends_in_its_launch(compile_program, target, shape):
+    x, grad = (np.zeros((shape[2], each), BF16) for each in shape[:2])
+    text = Program(lambda x, grad: matmul(x.T, grad).astype(BF16), x, grad).text
+    artifact = compile_program(text, target=target)
+    assert works_of(artifact)[-1]["schedule"]["atomic"]
+    assert not any(kernel.spilled_bytes for kernel in artifact.assemble().values())
+
+
+@pytest.mark.parametrize("target", SPLIT)
+@pytest.mark.parametrize("dtype", [F16, F32])
+@pytest.mark.parametrize("columns", [264, 301])
+def test_many_sums_are_stored_in_halves(run_program, tmp_path, rng, target, dtype, columns):
+    def function(a, b, bias):
+        y = matmul(a, b)
+        return y.astype(dtype), jnp.maximum(y * bias, 1).astype(dtype)
+
+    arrays = [whole(rng, (150, 72), F16, 1), whole(rng, (72, columns), F16, 1)]
+    arrays.append(whole(rng, (columns,), F32))
+    program = Program(function, *arrays)
+    text = reschedule(tmp_path, program, target, LARGE[target].replace("192", "256"))
+    results = run_program(text, *arrays, target=target).results
+    for actual, expected in zip(results, program.evaluate(), strict=True):
+        assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("splits", [2, 20])
+def test_a_split_sum_needs_its_fences(compile_program, tmp_path, rng, splits):
+    a, b = whole(rng, (64, 640), F16), whole(rng, (640, 64), F16)
+    artifact = compile_program(split_in_launch(tmp_path, Program(matmul, a, b), "sm_80", splits))
     artifact.ptx_path.write_text(re.sub(r"(membar|fence)\.[\w.]+;", "", artifact.ptx))
     with pytest.raises(ToolError, match="global_race"):
         artifact.run(a, b)

@@ -76,6 +76,33 @@ def test_dot(assemble, choice):
     assemble(dot, a, b, shaped((n,), F32), shaped((m, n), narrow))
 
 
+@pytest.mark.parametrize(
+    ("shape", "dtype", "weights", "epilogue"),
+    [
+        ((2001, 3072, 1004), F32, F32, lambda y, bias, residual: y + bias + residual),
+        ((5001, 3072, 1001), F32, F32, lambda y, bias, residual: y + bias + residual),
+        ((2001, 2049, 1004), F16, I8, lambda y, bias, residual: y),
+        (
+            (1000, 3072, 768),
+            F16,
+            F16,
+            lambda y, bias, residual: (y.astype(F16), jnp.tanh(y * bias).astype(F16)),
+        ),
+    ],
+    ids=["residual", "odd_residual", "copied_words", "two_results"],
+)
+def test_hoppers_tightest_dots(compile_program, shape, dtype, weights, epilogue):
+    def dot(a, b, *others):
+        y = jnp.matmul(a, b.T.astype(dtype), precision="high", preferred_element_type=F32)
+        return epilogue(y, *others)
+
+    m, n, k = shape
+    arguments = [((m, k), dtype), ((n, k), weights), ((n,), F32), ((m, n), dtype)]
+    text = Program(dot, *(shaped(*each) for each in arguments)).text
+    resources = compile_program(text, "--math=fast", target="sm_90a").assemble()
+    assert not any(kernel.spilled_bytes for kernel in resources.values())
+
+
 def test_ffn(assemble, choice):
     dtype, rows = choice([F16, F16, BF16, E4M3]), choice([32768, 30001])
     width, hidden = choice([64, 128, 192, 200, 256, 256]), choice([1024, 1024, 688, 683])

@@ -9,6 +9,9 @@
 
 namespace accy::tile {
 
+/// So many sums in a thread leave an epilogue few registers.
+constexpr int64_t kManySums = 128;
+
 struct MmaLayouts {
   LayoutAttr lhs, rhs, sums;
 };
