@@ -42,7 +42,8 @@ public:
       : builder(kernel), threads(getThreadCount(kernel)),
         thread(builder.getThread()) {}
   virtual ~TileLowering() = default;
-  mlir::LogicalResult run(bool asTrial);
+  /// With `inHalves`, an epilogue of many sums is stored a half at a time.
+  mlir::LogicalResult run(bool inHalves);
 
 protected:
   /// Whether the op has to be lowered even if it has no tile, matrix or ring.
@@ -130,7 +131,7 @@ protected:
   void startLoadsEarly();
 
   ThreadBuilder builder;
-  bool isTrial = false;
+  bool storesHalves = false;
   /// The threads of the current role or the kernel, and this one among them.
   int64_t threads;
   Index thread;

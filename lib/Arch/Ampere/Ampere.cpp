@@ -75,7 +75,7 @@ public:
   }
 
   LogicalResult lowerTiles(gpu::GPUFuncOp kernel, bool asTrial) const override {
-    return AmpereLowering(kernel).run(asTrial);
+    return AmpereLowering(kernel).run(/*inHalves=*/false);
   }
 };
 } // namespace

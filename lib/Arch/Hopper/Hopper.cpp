@@ -89,7 +89,7 @@ public:
   LogicalResult lowerTiles(gpu::GPUFuncOp kernel, bool asTrial) const override {
     if (failed(checkWarpgroupProducts(kernel)))
       return failure();
-    return HopperLowering(kernel).run(asTrial);
+    return HopperLowering(kernel).run(/*inHalves=*/!asTrial);
   }
 };
 } // namespace

@@ -234,7 +234,7 @@ bool TileLowering::isMadeInHalves(Operation *op) const {
   if (auto convert = dyn_cast_if_present<ConvertOp>(op))
     return isMadeInHalves(convert.getInput().getDefiningOp());
   auto map = dyn_cast_if_present<MapOp>(op);
-  if (!map || isTrial || !onlyReads(map))
+  if (!map || !storesHalves || !onlyReads(map))
     return false;
   Type type = map.getType(0);
   // Sums are converted first for a residual, all of which ptxas loads at once.

@@ -255,8 +255,8 @@ static int64_t estimateThreadOps(Operation *op) {
   return count * each;
 }
 
-LogicalResult TileLowering::run(bool asTrial) {
-  isTrial = asTrial;
+LogicalResult TileLowering::run(bool inHalves) {
+  storesHalves = inHalves;
   constexpr int64_t kMaxThreadOps = 500'000;
   int64_t ops = 0;
   auto addOps = [&](Operation *op) -> WalkResult {

@@ -22,6 +22,24 @@ static constexpr int64_t kMostLoadedRegisters = 64;
 /// A second round takes about as long as a thread's loading so many sums.
 static constexpr int64_t kSumsOfRound = 256;
 
+Size accy::countParts(const DotShape &shape, const Schedule &schedule) {
+  Size depth = shape.product.covered.depth.count();
+  if (depth.isConstant() || !schedule.splits)
+    return std::max<int64_t>(schedule.splits, 1);
+  return depth.ceilDiv(kLeastTrips * schedule.tileK)
+      .max(1)
+      .min(schedule.splits);
+}
+
+Size accy::countTrips(const DotShape &shape, const Schedule &schedule) {
+  Size depth = shape.product.covered.depth.count(),
+       trips = depth.ceilDiv(schedule.tileK *
+                             std::max<int64_t>(schedule.splits, 1));
+  if (depth.isConstant() || !schedule.splits)
+    return trips;
+  return trips.max(depth.ceilDiv(schedule.tileK).min(kLeastTrips));
+}
+
 SmallVector<int64_t, 2> accy::planRounds(int64_t parts, int64_t sums) {
   int64_t teams = 1;
   for (int64_t count = 2; count * count <= parts; ++count)
@@ -85,7 +103,7 @@ static Index locateInFragment(IndexSpace &space, const Index &row,
 /// 1 in the warp that counts itself last of `expected`, and else 0. A warp
 /// counts itself if `isPresent` is 1.
 static Index arrive(Kernel &kernel, Value counters, const Index &meeting,
-                    int64_t expected, const Index &isPresent) {
+                    const Index &expected, const Index &isPresent) {
   ThreadBuilder &builder = kernel.builder;
   auto word = [&](int64_t value) {
     return builder.getConstant(
@@ -108,16 +126,18 @@ static Index arrive(Kernel &kernel, Value counters, const Index &meeting,
   earlier = gpu::ShuffleOp::create(builder, earlier, 0, kWarpSize,
                                    gpu::ShuffleMode::IDX)
                 .getShuffleResult();
-  Value isLast = arith::CmpIOp::create(builder, arith::CmpIPredicate::uge,
-                                       earlier, word(expected - 1));
-  return builder.assume(
-      builder.select(isLast, builder.materialize(1), builder.materialize(0)),
-      {0, 1});
+  Value isLast = arith::CmpIOp::create(
+      builder, arith::CmpIPredicate::uge, earlier,
+      arith::IndexCastOp::create(builder, builder.getI32Type(),
+                                 builder.materialize(expected - 1)));
+  return builder.assume(builder.select(isLast, builder.materialize(isPresent),
+                                       builder.materialize(0)),
+                        {0, 1});
 }
 
 void accy::emitArrival(
-    Kernel &kernel, const Index &tile, const Index &part, ValueRange sums,
-    function_ref<void(const Values &, const Index &)> finish) {
+    Kernel &kernel, const Index &tile, const Index &part, const Size &used,
+    ValueRange sums, function_ref<void(const Values &, const Index &)> finish) {
   ThreadBuilder &builder = kernel.builder;
   TileEmitter tiles(kernel);
   auto type = cast<RankedTensorType>(sums[0].getType());
@@ -154,35 +174,48 @@ void accy::emitArrival(
                                tile::getLayout(type).getAtomShape().column);
   int64_t width = shape.column / pieces;
   type = type.clone({shape.row, width});
-  auto add = [&](ValueRange elements) {
-    Value sum = elements[0];
-    for (Value element : elements.drop_front())
-      sum = isa<FloatType>(sum.getType())
-                ? Value(arith::AddFOp::create(builder, sum, element))
-                : Value(arith::AddIOp::create(builder, sum, element));
-    return sum;
-  };
-  auto addSlots = [&](const Index &first, int64_t slots, const Index &column) {
-    int64_t atOnce = countPartsAtOnce(slots, registers, pieces);
-    Value zeros = tiles.splat(type, builder.getZeroAttr(type.getElementType()));
+  Type element = type.getElementType();
+  // Of `most` slots from the first on, so many are `filled`.
+  auto addSlots = [&](const Index &first, int64_t most, const Index &filled,
+                      const Index &column) {
+    int64_t atOnce = countPartsAtOnce(most, registers, pieces);
     auto addSome = [&](const Index &trip, ValueRange totals) {
+      Values areFilled;
+      for (int64_t number : llvm::seq(atOnce))
+        areFilled.push_back(builder.isLess(trip * atOnce + number, filled));
+      auto add = [&](ValueRange elements) {
+        Value sum = elements[0];
+        for (auto [isFilled, own] :
+             llvm::zip_equal(areFilled, elements.drop_front())) {
+          Value term = builder.select(isFilled, own, builder.getZero(element));
+          sum = isa<FloatType>(element)
+                    ? Value(arith::AddFOp::create(builder, sum, term))
+                    : Value(arith::AddIOp::create(builder, sum, term));
+        }
+        return sum;
+      };
       return llvm::map_to_vector(llvm::seq(count), [&](int64_t product) {
         Values terms{totals[product]};
-        for (int64_t number : llvm::seq(atOnce))
-          terms.push_back(tiles.load(
-              type, partials,
-              locate(first + trip * atOnce + number, product, column)));
+        for (int64_t number : llvm::seq(atOnce)) {
+          Index slot = first + builder.min(trip * atOnce + number, filled - 1);
+          terms.push_back(
+              tiles.load(type, partials, locate(slot, product, column)));
+        }
         return tiles.map(type, terms, add);
       });
     };
-    return builder.forEach(0, slots / atOnce, Values(count, zeros), addSome);
+    Values zeros(count, tiles.splat(type, builder.getZeroAttr(element)));
+    if (filled.isConstant())
+      return builder.forEach(0, most / atOnce, zeros, addSome);
+    Index trips = builder.space.floorDiv(filled + atOnce - 1, atOnce);
+    return Values(builder.createLoop(0, trips, zeros, addSome)->getResults());
   };
   Value counters = kernel.elements.getOutputBuffer(outputs - 1);
   Index isLast = 1;
-  auto meet = [&](const Index &counter, const Index &first, int64_t slots,
-                  decltype(finish) take) {
+  auto meet = [&](const Index &counter, const Index &first, int64_t most,
+                  const Index &filled, decltype(finish) take) {
     isLast =
-        arrive(kernel, counters, tile * (1 + teams) + counter, slots, isLast);
+        arrive(kernel, counters, tile * (1 + teams) + counter, filled, isLast);
     builder.ifThen(builder.isLess(0, isLast), [&] {
       NVVM::MembarOp::create(builder, NVVM::MemScopeKind::GPU);
     });
@@ -190,16 +223,18 @@ void accy::emitArrival(
     builder.createLoop(0, isLast * pieces, {},
                        [&](const Index &piece, ValueRange) {
                          Index column = pieces > 1 ? piece * width : Index(0);
-                         take(addSlots(first, slots, column), column);
+                         take(addSlots(first, most, filled, column), column);
                          return Values();
                        });
   };
-  if (teams > 0) {
-    Index team = builder.space.floorDiv(part, rounds.front());
-    meet(team, team * rounds.front(), rounds.front(),
-         [&](const Values &totals, const Index &column) {
-           store(team + parts, totals, column);
-         });
-  }
-  meet(teams, teams > 0 ? parts : 0, rounds.back(), finish);
+  if (teams == 0)
+    return meet(0, 0, parts, builder.getSize(used), finish);
+  int64_t members = rounds.front();
+  Index team = builder.space.floorDiv(part, members);
+  Index rest = builder.max(builder.getSize(used) - team * members, 1);
+  meet(team, team * members, members, builder.min(rest, members),
+       [&](const Values &totals, const Index &column) {
+         store(team + parts, totals, column);
+       });
+  meet(teams, parts, teams, builder.getSize(used.ceilDiv(members)), finish);
 }

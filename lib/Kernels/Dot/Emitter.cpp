@@ -71,8 +71,9 @@ DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
   number = block;
   // Blocks of one part run together, since they share operands.
   if (!shape.scratch.empty()) {
-    Indices parts = builder.delinearize(
-        block, {schedule.splits, shape.countCoveredTiles(schedule)});
+    Indices parts =
+        builder.delinearize(block, {countParts(shape, schedule),
+                                    shape.countCoveredTiles(schedule)});
     part = parts[0];
     number = parts[1];
   }
@@ -274,8 +275,7 @@ void DotGenerator::run() {
     (shape.isSwapped ? lefts : rights)
         .push_back(getOperand(*shape.twin, shape.isSwapped));
 
-  Size trips = product.covered.depth.count().ceilDiv(
-      schedule.tileK * std::max<int64_t>(schedule.splits, 1));
+  Size trips = countTrips(shape, schedule);
   Index firstTrip, endTrip = builder.getSize(trips);
   if (shape.hasRange)
     std::tie(firstTrip, endTrip) = limitDepth();
@@ -315,7 +315,7 @@ void DotGenerator::run() {
     for (Value &sum : sums)
       sum = addDeepSums(kernel, sum);
   if (!shape.scratch.empty())
-    emitArrival(kernel, number, part, sums,
+    emitArrival(kernel, number, part, countParts(shape, schedule), sums,
                 [&](const Values &totals, const Index &column) {
                   store(origin.column + column, totals);
                 });

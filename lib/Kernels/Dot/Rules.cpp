@@ -156,7 +156,8 @@ void DotShape::describe(KernelDescription &description) const {
                        {"m", product.rows},
                        {"n", product.columns},
                        {"k", countDepth()}};
-  setBlocks(description, orient(schedule.swap).countCoveredTiles(schedule) *
-                             (schedule.atomic ? schedule.splits : 1));
+  setBlocks(description,
+            orient(schedule.swap).countCoveredTiles(schedule) *
+                (schedule.atomic ? countParts(*this, schedule) : 1));
   planReduction(description, false);
 }

@@ -53,8 +53,8 @@ static SmallVector<int64_t> listSplits(const DotShape &shape, const Gpu &gpu,
   SmallVector<int64_t> counts;
   for (int64_t resident :
        llvm::seq_inclusive<int64_t>(1, getArch(gpu).busyBlocks)) {
-    int64_t splits = std::min(
-        {resident * gpu.multiprocessors / blocks, trips / 4, int64_t{32}});
+    int64_t splits = std::min({resident * gpu.multiprocessors / blocks,
+                               trips / kLeastTrips, int64_t{32}});
     if (splits < 2)
       continue;
     // No part is left empty.

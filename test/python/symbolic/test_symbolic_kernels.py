@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from attention_programs import attend
 from jax import lax
-from jax_programs import BF16, kinds_of, matmul
+from jax_programs import BF16, kinds_of, matmul, works_of
 from random_graphs import TARGETS
 from symbolic_plans import find_variant_edges
 from symbolic_programs import check_call, draw, list_bounds, trace
@@ -41,6 +41,21 @@ def test_a_dot_with_every_size_dynamic(check, target):
     calls = [(1, 1, 1, 1), (3, 80, 130, 70), (2, 33, 72, 24)]
     runs = check(matmul, ["b, m, k", "b, k, n"], bounds, calls, target=target)
     assert all(run.total("tensor_instructions") for run in runs)
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_a_split_sum_takes_the_parts_that_its_depth_needs(check, target):
+    """The depths are none, and each side of the end of a part, of a team and of all parts."""
+
+    def weight_gradient(x, grad):
+        return matmul(x[1:].T, grad[1:])
+
+    calls = [(depth + 1,) for depth in (0, 1, 256, 257, 1024, 1025, 2049, 3001, 8192, 8193)]
+    runs = check(weight_gradient, ["r, 136", "r, 128"], {"r": 65536}, calls, target=target)
+    schedule = works_of(runs[0].artifact)[-1]["schedule"]
+    assert schedule["atomic"] and schedule["splits"] >= 16
+    short, long = (runs[number].total("global_store_sectors") for number in (2, -1))
+    assert 4 * short < long
 
 
 @pytest.mark.parametrize("target", BOTH)
