@@ -283,7 +283,8 @@ static bool changesForm(Value loaded) {
 
 /// Accesses are issued in turn, so one address is under way. A load whose
 /// elements change their form is held in both, each with its own address,
-/// unless it spans a product as it stands, and so is counted already.
+/// and one of f32 as it is, unless it spans a product as it stands, and so is
+/// counted already.
 void Liveness::overlapAccesses(scf::ForOp loop, int64_t begin) {
   auto spansProduct = [&](int64_t from, int64_t to) {
     const int64_t *next = llvm::lower_bound(ownProducts, from);
@@ -291,22 +292,26 @@ void Liveness::overlapAccesses(scf::ForOp loop, int64_t begin) {
   };
   if (!spansProduct(begin, now))
     return;
+  auto countUnderWay = [&](Value loaded) -> int64_t {
+    Life life = lives.lookup(loaded);
+    // Zeros for what is outside take the place of the loaded value.
+    if (loaded.hasOneUse() && isa<arith::SelectOp>(*loaded.user_begin()))
+      life.end = lives.lookup(loaded.user_begin()->getResult(0)).end;
+    if (spansProduct(life.begin, life.end))
+      return 0;
+    if (!changesForm(loaded))
+      return getElementTypeOrSelf(loaded).isF32() ? life.bits : 0;
+    auto vector = dyn_cast<VectorType>(loaded.getType());
+    int64_t elements = vector ? vector.getNumElements() : 1;
+    return kAddressBits + std::max(life.bits, elements * kRegisterBits);
+  };
   int64_t issuing = 0, loading = 0;
   loop.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
     bool loads = isa<memref::LoadOp, vector::LoadOp>(op) && getGlobalIndex(op);
     if (loads || isa<NVVM::CpAsyncOp>(op))
       issuing = kAddressBits;
-    if (loads && changesForm(op->getResult(0))) {
-      Value loaded = op->getResult(0);
-      Life life = lives.lookup(loaded);
-      // Zeros for what is outside take the place of the loaded value.
-      if (loaded.hasOneUse() && isa<arith::SelectOp>(*loaded.user_begin()))
-        life.end = lives.lookup(loaded.user_begin()->getResult(0)).end;
-      auto vector = dyn_cast<VectorType>(loaded.getType());
-      int64_t elements = vector ? vector.getNumElements() : 1;
-      if (!spansProduct(life.begin, life.end))
-        loading += kAddressBits + std::max(life.bits, elements * kRegisterBits);
-    }
+    if (loads)
+      loading += countUnderWay(op->getResult(0));
     return isa<scf::ForOp>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   temporaries.push_back(

@@ -13,6 +13,8 @@ from attention_programs import attend, masked, with_gradients
 from jax_programs import BF16, E4M3, Program, matmul
 from ml_dtypes import int4
 
+from benchmarks import model_workloads
+
 TARGETS = ["sm_90a", "sm_80", "sm_89", "sm_90a", "sm_120", "sm_86"]
 F16, F32, I8 = np.float16, np.float32, np.int8
 # With these, the tile that would otherwise be fastest spills.
@@ -221,6 +223,13 @@ def test_attention_gradient(assemble, choice):
 
     q, k = shaped((4, length, 16, depth), dtype), shaped((4, length, choice([16, 4]), depth), dtype)
     assemble(with_gradients(attention), q, q, k, k, flags=["--fuse-attention=require"])
+
+
+def test_the_gradient_of_long_causal_attention(compile_program):
+    x = shaped((4, 4096, 16, 128), BF16)
+    text = Program(model_workloads.with_gradients(model_workloads.prefill), x, x, x, x).text
+    resources = compile_program(text, "--math=fast").assemble()
+    assert not any(kernel.spilled_bytes for kernel in resources.values())
 
 
 def test_decoding(assemble, choice):
