@@ -68,9 +68,8 @@ private:
   RingOp ring;
   /// The bytes beside the ring that the input and the staged outputs take.
   int64_t inputBytes = 0, outputBytes = 0;
-  bool fillsThroughRegisters = false, fillsByThreads = false;
-  /// Copies that are less than a vector are many, and each keeps its guard.
-  bool fillsByWords = false;
+  /// The registers that the producer keeps.
+  int64_t producerRegisters = kCopyingRegisters;
   DenseSet<std::pair<Value, StringRef>> explained;
   SmallVector<Operation *> moved, emptied;
   /// The loops whose last carried value numbers their chunks.
@@ -134,11 +133,15 @@ void RoleSplitter::chooseCopies() {
               "an operand takes cp.async");
     if (!slot || refusal.empty())
       return;
-    fillsByThreads = true;
-    fillsByWords |= view && getAlignedWidth(builder, view, {},
-                                            shared.getSwizzle().getMinor()) *
-                                    getElementBytes(shared.getElementType()) <
-                                kVectorBytes;
+    // Copies that are less than a vector are many, and each keeps its guard.
+    bool copiesWords =
+        view &&
+        getAlignedWidth(builder, view, {}, shared.getSwizzle().getMinor()) *
+                getElementBytes(shared.getElementType()) <
+            kVectorBytes;
+    producerRegisters =
+        std::max(producerRegisters,
+                 copiesWords ? kStagingRegisters : kCopyingRegisters + 16);
   });
   kernel.walk([&](StoreOp store) {
     auto load = store.getValue().getDefiningOp<LoadOp>();
@@ -155,8 +158,8 @@ void RoleSplitter::chooseCopies() {
       refusal = "TMA cannot take its rows, and cp.async cannot round to tf32";
     explain(load.getMatrix().getDefiningOp(), refusal,
             "an operand is copied through registers");
-    fillsThroughRegisters |=
-        store.getMatrix().getDefiningOp<SlotOp>() != nullptr;
+    if (store.getMatrix().getDefiningOp<SlotOp>())
+      producerRegisters = kStagingRegisters;
   });
 }
 
@@ -515,9 +518,6 @@ LogicalResult RoleSplitter::run() {
     takeTurns(loops);
 
   // With one warpgroup of consumers, all threads can have all they need.
-  int64_t kept = fillsThroughRegisters || fillsByWords ? kStagingRegisters
-                 : fillsByThreads                      ? kCopyingRegisters + 16
-                                                       : kCopyingRegisters;
   auto createRole = [&](int64_t first, int64_t count, int64_t registers) {
     auto role = RoleOp::create(builder, first, count,
                                consumers > kWarpgroupSize
@@ -528,8 +528,9 @@ LogicalResult RoleSplitter::run() {
   };
   ring->moveBefore(&body.front());
   builder.setInsertionPoint(body.getTerminator());
-  RoleOp producer = createRole(consumers, kWarpgroupSize, kept);
-  RoleOp consumer = createRole(0, consumers, getConsumerRegisters(kept));
+  RoleOp producer = createRole(consumers, kWarpgroupSize, producerRegisters);
+  RoleOp consumer =
+      createRole(0, consumers, getConsumerRegisters(producerRegisters));
   Block &consumed = consumer.getBody().front();
   consumed.getOperations().splice(consumed.end(), body.getOperations(),
                                   std::next(ring->getIterator()),

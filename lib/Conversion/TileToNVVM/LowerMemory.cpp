@@ -188,29 +188,28 @@ LogicalResult TileLowering::lowerStore(StoreOp store) {
   Value buffer = view ? view.getBuffer() : getSharedBuffer(matrix);
   Place start = origin + getThreadPlace(layout.getThreadSteps());
   Value isFirst = isFirstCopy(layout);
-  Indices offsets;
-  Values values, conditions;
-  auto add = [&](Point point) {
-    Value inside = isInside(start + point, getShape(matrix.getType()));
-    if (view && followsSizes(builder, view)) {
-      auto [offset, isValid] = locate(
-          builder, view, confine(start + point, getShape(matrix.getType())));
-      conditions.push_back(
-          builder.both(builder.both(isFirst, inside), isValid));
-      offsets.push_back(offset);
-    } else {
-      conditions.push_back(builder.both(isFirst, inside));
-      offsets.push_back(view ? getOffset(builder, view, start + point)
-                             : getSharedOffset(matrix, layout.getThreadSteps(),
-                                               origin, point));
-    }
-    Value scalar = getScalar(lookup(store.getValue()), point);
-    values.push_back(view ? scalar : prepareForSharing(scalar));
-  };
   auto storeAll = [&](ArrayRef<Point> points) {
-    llvm::for_each(points, add);
-    builder.store(buffer, std::exchange(offsets, {}), std::exchange(values, {}),
-                  std::exchange(conditions, {}));
+    Indices offsets;
+    Values values, conditions;
+    for (Point point : points) {
+      Value inside = isInside(start + point, getShape(matrix.getType()));
+      if (view && followsSizes(builder, view)) {
+        auto [offset, isValid] = locate(
+            builder, view, confine(start + point, getShape(matrix.getType())));
+        conditions.push_back(
+            builder.both(builder.both(isFirst, inside), isValid));
+        offsets.push_back(offset);
+      } else {
+        conditions.push_back(builder.both(isFirst, inside));
+        offsets.push_back(view
+                              ? getOffset(builder, view, start + point)
+                              : getSharedOffset(matrix, layout.getThreadSteps(),
+                                                origin, point));
+      }
+      Value scalar = getScalar(lookup(store.getValue()), point);
+      values.push_back(view ? scalar : prepareForSharing(scalar));
+    }
+    builder.store(buffer, offsets, values, conditions);
   };
   SmallVector<Point> points = layout.getRegisterPoints(getShape(type));
   if (isMadeInHalves(store.getValue().getDefiningOp()))

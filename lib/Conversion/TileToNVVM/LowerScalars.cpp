@@ -279,15 +279,16 @@ void TileLowering::lowerMap(MapOp map) {
   }
   // Sorted, so that a batch holds whole runs of neighbours in a row.
   SmallVector<Point> points = getLayout(type).getRegisterPoints(getShape(type));
-  bool takesStrips = isMadeInHalves(map) ||
-                     (std::ssize(points) >= kManySums &&
-                      llvm::all_of(map->getUsers(), llvm::IsaPred<ConvertOp>));
+  bool inHalves = isMadeInHalves(map);
+  bool takesStrips =
+      inHalves || (std::ssize(points) >= kManySums &&
+                   llvm::all_of(map->getUsers(), llvm::IsaPred<ConvertOp>));
   auto rank = [&](Point point) {
     return std::pair(takesStrips ? point.column / kStripColumns : 0, point);
   };
   llvm::sort(points,
              [&](Point lhs, Point rhs) { return rank(lhs) < rank(rhs); });
-  if (!isMadeInHalves(map))
+  if (!inHalves)
     return computeElements(map, points, loadsEarly);
   for (Value result : map.getResults())
     lookup(result).fetch = [=, this](Registers &, Point point) {

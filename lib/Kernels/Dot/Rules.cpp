@@ -40,7 +40,8 @@ DotTypes accy::getTypes(const Product &product, const Schedule &schedule,
              : DotTypes::choose(product, target);
 }
 
-bool accy::isPlain(const DotShape &shape) {
+/// Whether the work is one product and its epilogue, as a split needs.
+static bool isPlain(const DotShape &shape) {
   return !shape.twin && !shape.groups && !shape.halves && shape.norm.empty() &&
          !shape.hasRange;
 }

@@ -18,8 +18,6 @@ int64_t countHeldBytes(const DotShape &shape, const Schedule &schedule);
 DotTypes getTypes(const Product &product, const Schedule &schedule,
                   Target target);
 
-/// Whether the work is one product and its epilogue, as a split needs.
-bool isPlain(const DotShape &shape);
 /// Whether the parts of its K can meet inside their launch.
 bool canArrive(const DotShape &shape);
 /// Whether its warps may lie along K.

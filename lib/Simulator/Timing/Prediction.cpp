@@ -359,18 +359,18 @@ Prediction timing::predict(const Request &request, const TimedKernel &kernel,
       (runsEveryBlock || blocks <= kOrderedBudget / prober.probe(0).cost);
   for (uint64_t block = 0; isOrdered && block < blocks; ++block)
     prober.probe(block);
-  std::vector<Turn> sample = weigh(prober, blocks, kernel.probing.readsIndices,
-                                   runsEveryBlock || isOrdered);
+  bool probesAll = runsEveryBlock || isOrdered;
+  std::vector<Turn> sample =
+      weigh(prober, blocks, kernel.probing.readsIndices, probesAll);
   std::vector<const Buffer *> inL2(cached.begin(), cached.end());
   if (isOrdered) {
     markTails(sample, gpu.multiprocessors);
     addHandedOver(inL2, workspace.streams, *first, gpu);
   }
   double work = sumWork(sample) / sample.size() * blocks;
-  std::vector<MissRates> rates =
-      findMissRates(workspace, prober,
-                    {*first, blocks, wave, work, gpu.getL2Bytes(),
-                     runsEveryBlock || isOrdered, inL2});
+  std::vector<MissRates> rates = findMissRates(
+      workspace, prober,
+      {*first, blocks, wave, work, gpu.getL2Bytes(), probesAll, inL2});
 
   double operationsPerWork = first->operations / prober.probe(0).work;
   auto getTrace = [&](uint64_t block) {
