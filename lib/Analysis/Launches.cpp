@@ -2,6 +2,7 @@
 
 #include "Accy/Analysis/Launches.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 
 using namespace mlir;
@@ -24,4 +25,12 @@ SmallVector<WorkOp> accy::getLaunchMembers(WorkOp work) {
          (work = findNeighbour(work, /*isNext=*/true)))
     members.push_back(work);
   return members;
+}
+
+void accy::requireCondition(WorkOp work, const Size &when) {
+  if (when != 1)
+    work->setAttr(
+        kWhenAttrName,
+        getSizeAttr(work.getContext(),
+                    when * readSize(work->getAttr(kWhenAttrName)).value_or(1)));
 }

@@ -23,13 +23,17 @@ int64_t tile::getThreadCount(Operation *op) {
   return sizes ? sizes->front() : 0;
 }
 
-static Index evaluate(ThreadBuilder &builder, ViewOp view, size_t result,
+static Index evaluate(ThreadBuilder &builder, ViewOp view, AffineExpr expression,
                       const Place &place) {
   Indices symbols;
   for (Value symbol : view.getSymbols())
     symbols.push_back(builder.analyze(symbol));
-  return builder.space.evaluate(view.getMap().getResult(result),
-                                {place.row, place.column}, symbols);
+  return builder.space.evaluate(expression, {place.row, place.column}, symbols);
+}
+
+static Index evaluate(ThreadBuilder &builder, ViewOp view, size_t result,
+                      const Place &place) {
+  return evaluate(builder, view, view.getMap().getResult(result), place);
 }
 
 Index tile::getOffset(ThreadBuilder &builder, ViewOp view, const Place &place) {
@@ -60,10 +64,9 @@ bool tile::followsSizes(ThreadBuilder &builder, ViewOp view) {
          !builder.getCoverage(view.getBuffer()).isWhole();
 }
 
-/// The position of an element, and whether it is no padding. Unless `clamps`,
-/// that of padding is only within the view's extents.
-static std::pair<Index, Value> findElement(ThreadBuilder &builder, ViewOp view,
-                                           Place place, bool clamps) {
+/// Makes a dense place one at the bounds, and says whether the call has it.
+static Value expandPlace(ThreadBuilder &builder, ViewOp view, Place &place,
+                         bool clamps) {
   Value inside = builder.getBool(true);
   for (auto [axis, line] :
        llvm::zip_equal(getAxes(view), std::array{&place.row, &place.column})) {
@@ -73,6 +76,14 @@ static std::pair<Index, Value> findElement(ThreadBuilder &builder, ViewOp view,
     if (clamps || !axis.isPrefix())
       *line = builder.expand(axis, *line);
   }
+  return inside;
+}
+
+/// The position of an element, and whether it is no padding. Unless `clamps`,
+/// that of padding is only within the view's extents.
+static std::pair<Index, Value> findElement(ThreadBuilder &builder, ViewOp view,
+                                           Place place, bool clamps) {
+  Value inside = expandPlace(builder, view, place, clamps);
   inside = builder.both(inside, isStored(builder, view, place));
   Index position = getOffset(builder, view, place);
   if (view.getWithin() &&
@@ -81,8 +92,55 @@ static std::pair<Index, Value> findElement(ThreadBuilder &builder, ViewOp view,
   return {position, inside};
 }
 
+/// Nothing unless the view's last guards are the element's coordinates in the
+/// runs of its buffer, but for a last run that is whole.
+static std::optional<ThreadBuilder::Address>
+locateByGuards(ThreadBuilder &builder, ViewOp view, Place place) {
+  Coverage storage = builder.getCoverage(view.getBuffer());
+  int64_t tail = storage.getAlignment();
+  ArrayRef<Coverage::Run> runs = storage.getRuns().drop_back(tail > 1);
+  ArrayRef<int64_t> extents = view.getExtents();
+  if (storage.isPrefix() ||
+      !llvm::equal(extents.take_back(runs.size()),
+                   llvm::map_range(runs, std::mem_fn(&Coverage::Run::extent))))
+    return std::nullopt;
+  // Indices would join the digits of the position, and so not cancel.
+  AffineMap map = view.getMap();
+  AffineExpr inTail = map.getResult(0);
+  int64_t stride = storage.getExtent();
+  for (auto [coordinate, run] :
+       llvm::zip_equal(map.getResults().take_back(runs.size()), runs))
+    inTail = inTail - coordinate * (stride /= run.extent);
+  inTail = simplifyAffineExpr(inTail, 2, map.getNumSymbols());
+
+  Value inside = expandPlace(builder, view, place, /*clamps=*/false);
+  Index rest = evaluate(builder, view, inTail, place);
+  if (auto [low, high] = builder.space.getRange(rest); low < 0 || high >= tail)
+    return std::nullopt;
+  auto guards = llvm::map_to_vector(llvm::seq(extents.size()), [&](size_t each) {
+    return evaluate(builder, view, each + 1, place);
+  });
+  Index offset;
+  // These are within so many wherever the coordinates are covered.
+  std::map<Index, int64_t> implied;
+  for (auto [coordinate, run] :
+       llvm::zip_equal(ArrayRef(guards).take_back(runs.size()), runs)) {
+    offset = builder.multiply(offset, run.size) + coordinate;
+    inside = builder.both(inside, builder.isLess(-1, coordinate));
+    inside = builder.both(inside, builder.isBelow(coordinate, run.size));
+    implied[coordinate] = run.extent;
+    implied[builder.getSize(run.size) - 1 - coordinate] = run.extent;
+  }
+  for (auto [guard, extent] : llvm::zip_equal(guards, extents))
+    if (!implied.contains(guard) || implied[guard] > extent)
+      inside = builder.both(inside, builder.isWithin(guard, extent));
+  return ThreadBuilder::Address{offset * tail + rest, inside};
+}
+
 ThreadBuilder::Address tile::locate(ThreadBuilder &builder, ViewOp view,
                                     Place place) {
+  if (auto address = locateByGuards(builder, view, place))
+    return *address;
   auto [position, inside] =
       findElement(builder, view, std::move(place), /*clamps=*/false);
   auto [offset, isValid] =

@@ -112,9 +112,10 @@ Interval ThreadBuilder::inferRange(Value value) {
   if (auto product = value.getDefiningOp<arith::MulIOp>();
       product && value.getType().isIndex()) {
     Interval lhs = rangeOf(product.getLhs()), rhs = rangeOf(product.getRhs());
-    if (lhs.low >= 0 && rhs.low >= 0 &&
-        lhs.high < kUnknownBound / std::max<int64_t>(rhs.high, 1))
-      return {lhs.low * rhs.low, lhs.high * rhs.high};
+    if (rhs.low >= 0 && std::max(lhs.high, -lhs.low) <
+                            kUnknownBound / std::max<int64_t>(rhs.high, 1))
+      return {lhs.low * (lhs.low < 0 ? rhs.high : rhs.low),
+              lhs.high * (lhs.high < 0 ? rhs.low : rhs.high)};
   }
   // Data-dependent indices are clamped as integers, and then cast.
   if (auto cast = value.getDefiningOp<arith::IndexCastOp>())

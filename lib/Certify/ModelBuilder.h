@@ -110,14 +110,14 @@ private:
 
   // The sizes of a call, in ReadSizes.cpp.
   Term getMonomial(const Size &monomial);
-  Term getSize(const Size &size);
+  Term getSize(const Size &declared);
   void assumeSizes(Scope &launch);
   std::optional<Term> interpretSized(mlir::Operation *op);
   bool mentions(const Term &offset, const Size &count);
   /// That `span` elements from `offset` are among `count`, which are some of
   /// the runs of `coverage`.
   Coordinates claimBelow(mlir::Operation *op, const Term &offset, int64_t span,
-                         const Size &count, const Coverage &coverage);
+                         const Size &declared, const Coverage &coverage);
   /// Those of a tensor map's element, if the map is all of the buffer.
   Coordinates findCoordinates(ArrayRef<Term> positions, ArrayRef<Size> map,
                               const Size &count);

@@ -16,9 +16,16 @@ using namespace mlir;
 using namespace accy;
 using namespace accy::certify;
 
+/// A symbol that has one value is a constant, in its products too.
+static Size settle(const Symbol &symbol) {
+  Size size(symbol);
+  return size.getLeast() == size.getBound() ? size.getLeast() : size;
+}
+
 static std::optional<Size> getOwnSize(Value value) {
   auto op = value.getDefiningOp<SizeOp>();
-  return op ? std::optional(op.getValue().getValue()) : std::nullopt;
+  return op ? std::optional(op.getValue().getValue().substitute(settle))
+            : std::nullopt;
 }
 
 Term ModelBuilder::getMonomial(const Size &monomial) {
@@ -29,14 +36,6 @@ Term ModelBuilder::getMonomial(const Size &monomial) {
   bool divides =
       atom.kind == Size::Atom::Quotient || atom.kind == Size::Atom::Remainder;
   Term term;
-  // A symbol that has one value is a constant, in its products too.
-  const auto *fixed = llvm::find_if(
-      atoms, [](const auto &each) { return each->least == each->bound; });
-  if (fixed != atoms.end()) {
-    Size::Term rest{atoms, (*fixed)->least};
-    rest.atoms.erase(rest.atoms.begin() + (fixed - atoms.begin()));
-    return getSize(Size(rest));
-  }
   if (atoms.size() > 1 || atom.kind == Size::Atom::Variable ||
       (divides && !atom.rhs.isConstant())) {
     for (const auto &each : atoms.size() > 1 ? atoms : decltype(atoms)())
@@ -69,7 +68,8 @@ Term ModelBuilder::getMonomial(const Size &monomial) {
   return monomials[monomial] = term;
 }
 
-Term ModelBuilder::getSize(const Size &size) {
+Term ModelBuilder::getSize(const Size &declared) {
+  Size size = declared.substitute(settle);
   Term sum = size.getConstant();
   for (const Size::Term &term : size.getTerms())
     if (!term.atoms.empty())
@@ -169,8 +169,9 @@ bool ModelBuilder::mentions(const Term &offset, const Size &count) {
 }
 
 Coordinates ModelBuilder::claimBelow(Operation *op, const Term &offset,
-                                     int64_t span, const Size &count,
+                                     int64_t span, const Size &declared,
                                      const Coverage &coverage) {
+  Size count = declared.substitute(settle);
   Coordinates coordinates;
   auto split = [&](const Term &outer, const Term &inner, const Size &stride) {
     std::optional<Size> rows = count.divideExactly(stride);
@@ -190,7 +191,7 @@ Coordinates ModelBuilder::claimBelow(Operation *op, const Term &offset,
   if (!mentions(offset, count)) {
     Size stride = count;
     for (const Coverage::Run &run : coverage.getRuns()) {
-      stride = stride.divideExactly(run.size).value_or(stride);
+      stride = stride.divideExactly(run.size.substitute(settle)).value_or(stride);
       if (run.isWhole() || stride == count)
         continue;
       Term step = getSize(stride);

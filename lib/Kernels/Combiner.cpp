@@ -93,6 +93,40 @@ Size Walk::countSteps() const {
   return span.ceilDiv(lanes * vector * getUnroll(*this));
 }
 
+Values Walk::forEachStep(ThreadBuilder &builder, ValueRange initial,
+                         StepBody body) const {
+  auto guarded = [&](const Index &step, ValueRange running) {
+    auto [places, wanted] = locate(builder, step);
+    return body(places, wanted, running);
+  };
+  Size steps = countSteps();
+  int64_t perStep = getUnroll(*this), vectors = lanes * perStep;
+  if (length.isConstant() || inRuns || span.getBound() <= vectors * vector)
+    return builder.forEach(0, builder.getSize(steps), initial, guarded);
+
+  // The whole steps of a dynamic line need no guards.
+  auto unguarded = [&](const Index &step, ValueRange running) {
+    Index first = builder.confineBelow(
+        builder.space.floorDiv(begin, vector) + step * vectors,
+        length.floorDiv(vector) - vectors + 1);
+    Indices places;
+    for (int64_t part : llvm::seq(perStep))
+      for (const Index &place :
+           getRun((first + part * lanes + lane) * vector, vector))
+        places.push_back(builder.expand(line, place));
+    return body(places, Values(places.size(), builder.getBool(true)), running);
+  };
+  Index whole = builder.getSize(span.floorDiv(vectors * vector)),
+        end = builder.getSize(steps);
+  if (begin != Index(0)) {
+    Index left = builder.max(builder.getSize(length) - begin, 0);
+    whole = builder.min(whole, builder.space.floorDiv(left, vectors * vector));
+    end = builder.min(end, whole + 1);
+  }
+  return builder.forEach(
+      whole, end, builder.forEach(0, whole, initial, unguarded), guarded);
+}
+
 std::pair<Indices, Values> Walk::locate(ThreadBuilder &builder,
                                         const Index &step) const {
   Indices places;
@@ -118,6 +152,39 @@ std::pair<Indices, Values> Walk::locate(ThreadBuilder &builder,
     }
   }
   return {places, wanted};
+}
+
+// Each *part* gives every lane a vector. The parts before a call's last are
+// whole: those that every call has, and then runs of them that are chosen as
+// the bits of a number are.
+Pieces Walk::cut(ThreadBuilder &builder) const {
+  Size vectors = length.floorDiv(vector), whole = (vectors - 1).floorDiv(lanes);
+  int64_t least = whole.getLeast();
+  if (countSteps() != 1 || inRuns || least < 1 || whole.isConstant())
+    return {};
+  Pieces pieces;
+  auto add = [&](const Size &isTaken, const Size &first, int64_t count) {
+    Piece &piece = pieces.emplace_back(Piece{{builder.isBelow(0, isTaken)}});
+    for (const Index &part : getRun(builder.getSize(first), count)) {
+      Index own = part * lanes + lane;
+      piece.wanted.append(vector, builder.isBelow(own, vectors));
+      for (const Index &place :
+           getRun(builder.confineBelow(own, vectors) * vector, vector))
+        piece.places.push_back(builder.expand(line, place));
+    }
+  };
+  add(1, 0, least);
+  add(1, whole, 1);
+  Size more = whole - least;
+  auto run = static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(std::min(least, more.getBound())));
+  for (int64_t first = 0; first + run <= more.getBound(); first += run)
+    add((more - first).floorDiv(run).max(0), (whole - run).min(least + first),
+        run);
+  while ((run /= 2) > 0)
+    add(more.floorDiv(run).mod(2),
+        (whole - run).min(more.floorDiv(2 * run) * 2 * run + least), run);
+  return pieces;
 }
 
 void Accumulator::fold(Kernel &kernel, ArrayRef<Index> places,
@@ -245,7 +312,7 @@ static void combineWarps(Kernel &kernel,
 }
 
 void accy::accumulate(Kernel &kernel, MutableArrayRef<Accumulator> accumulators,
-                      Walk walk, int64_t stride) {
+                      Walk walk, int64_t stride, MutableArrayRef<Piece> pieces) {
   if (accumulators.empty())
     return;
   auto flatten = [&] {
@@ -267,15 +334,21 @@ void accy::accumulate(Kernel &kernel, MutableArrayRef<Accumulator> accumulators,
                               accumulator.combiner.getEmpty());
     walk.inRuns |= !accumulator.combiner.commutes();
   }
-  assign(kernel.builder.forEach(
-      0, kernel.builder.getSize(walk.countSteps()), flatten(),
-      [&](const Index &step, ValueRange running) {
-        assign(running);
-        auto [places, wanted] = walk.locate(kernel.builder, step);
-        for (Accumulator &accumulator : accumulators)
-          accumulator.fold(kernel, places, wanted);
-        return flatten();
-      }));
+  auto fold = [&](ArrayRef<Index> places, ValueRange wanted) {
+    for (Accumulator &accumulator : accumulators)
+      accumulator.fold(kernel, places, wanted);
+    return flatten();
+  };
+  for (Piece &piece : pieces)
+    assign(kernel.elements.emitIn(piece.branch, flatten(), [&] {
+      return fold(piece.places, piece.wanted);
+    }));
+  if (pieces.empty())
+    assign(walk.forEachStep(kernel.builder, flatten(),
+                            [&](ArrayRef<Index> places, ValueRange wanted, ValueRange running) {
+                              assign(running);
+                              return fold(places, wanted);
+                            }));
 
   combineLanes(accumulators, stride, std::min(stride * walk.lanes, kWarpSize));
   if (walk.lanes > 1 && stride * walk.lanes > kWarpSize)

@@ -50,6 +50,15 @@ struct Team {
   int64_t stride;
 };
 
+/// Some of a thread's places, all on the line, and whether each is wanted. A
+/// call has them only if it takes the branch.
+struct Piece {
+  ElementEmitter::Branch branch;
+  Indices places = {};
+  Values wanted = {};
+};
+using Pieces = llvm::SmallVector<Piece, 0>;
+
 /// The share that one of `lanes` threads has of the places from `begin` to
 /// `begin + span` on lines of `length`.
 struct Walk {
@@ -62,9 +71,17 @@ struct Walk {
   Coverage line = {};
 
   Size countSteps() const;
+  /// Takes a step's places, whether each is wanted, and the running values.
+  using StepBody = llvm::function_ref<Values(llvm::ArrayRef<Index>,
+                                             mlir::ValueRange, mlir::ValueRange)>;
+  Values forEachStep(ThreadBuilder &builder, mlir::ValueRange initial,
+                     StepBody body) const;
   /// The places of one step, all on the line, and whether each is wanted.
   std::pair<Indices, Values> locate(ThreadBuilder &builder,
                                     const Index &step) const;
+  /// If one step covers a dynamic line, its places in pieces, such that a call
+  /// has hardly more than its length needs. Otherwise none.
+  Pieces cut(ThreadBuilder &builder) const;
 };
 
 /// The running results of one reduction, for some of its lines.
@@ -87,9 +104,10 @@ struct Accumulator {
 };
 
 /// Folds each thread's share, and then combines the `walk.lanes` threads that
-/// are `stride` apart. All of them get the result.
+/// are `stride` apart. All of them get the result. `pieces` are the walk's own.
 void accumulate(Kernel &kernel, llvm::MutableArrayRef<Accumulator> accumulators,
-                Walk walk, int64_t stride);
+                Walk walk, int64_t stride,
+                llvm::MutableArrayRef<Piece> pieces = {});
 
 /// Combines `value` into a buffer's element with the one atomic instruction
 /// that `hasNativeAtomic` promises.

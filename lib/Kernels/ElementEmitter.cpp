@@ -1,10 +1,12 @@
 //===- ElementEmitter.cpp - Computes elements of a work's tensors ---------===//
 
 #include "ElementEmitter.h"
+#include "Accy/Analysis/SizeMask.h"
 #include "Accy/Dialect/Accy/Symbolic.h"
 
 #include "Windows.h"
 
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -76,6 +78,43 @@ Values ElementEmitter::emit(Value tensor, ArrayRef<Index> positions) {
       positions, [&](const Index &position) { return scalars[position]; });
 }
 
+Values ElementEmitter::emitIn(Branch &branch, ValueRange otherwise,
+                              function_ref<Values()> body) {
+  if (matchPattern(branch.condition, m_One()))
+    return body();
+  auto outside = known;
+  for (auto &[element, scalar] : branch.kept)
+    bind(element.tensor, element.position, scalar);
+  size_t first = branch.kept.size();
+  auto computed = [&] { return llvm::drop_begin(branch.kept, first); };
+  auto emitTaken = [&] {
+    Values results = body();
+    auto keep = [&](Value tensor) {
+      for (auto &[position, scalar] : known[tensor])
+        if (scalar && scalar.getParentBlock() == builder.getInsertionBlock()) {
+          branch.kept.push_back({{tensor, position}, scalar});
+          results.push_back(scalar);
+        }
+    };
+    llvm::for_each(work.getInputArguments(), keep);
+    for (Operation &op : work.getBody().front())
+      llvm::for_each(op.getResults(), keep);
+    return results;
+  };
+  Values results = builder.ifThenElse(branch.condition, emitTaken, [&] {
+    Values skipped(otherwise);
+    for (Value scalar : llvm::make_second_range(computed()))
+      skipped.push_back(builder.getZero(scalar.getType()));
+    return skipped;
+  });
+  for (auto [entry, result] :
+       llvm::zip_equal(computed(), llvm::drop_begin(results, otherwise.size())))
+    entry.second = result;
+  known = std::move(outside);
+  results.truncate(otherwise.size());
+  return results;
+}
+
 Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
   Operation *op = tensor.getDefiningOp();
   if (auto loop = dyn_cast<LoopOp>(tensor.getParentBlock()->getParentOp());
@@ -91,6 +130,17 @@ Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
   llvm::scope_exit restore(
       [&, outer = builder.getLoc()] { builder.setLoc(outer); });
   builder.setLoc(op->getLoc());
+  // The builder may know the answer, and then needs no coordinate.
+  if (std::optional<SizeTest> test = SizeTest::match(op))
+    return llvm::map_to_vector(positions, [&](const Index &position) {
+      return builder.isBelow(
+          builder.space.delinearize(position,
+                                    getSizes(tensor))[test->dimension],
+          test->size.getValue().getValue().max(0).min(
+ getSizes(tensor)[test->dimension]));
+    });
+  if (Values joined = emitJoined(op, positions); !joined.empty())
+    return joined;
   return TypeSwitch<Operation *, Values>(op)
       .Case([&](ElementwiseOpInterface elementwise) {
         SmallVector<Values, 3> operands;
@@ -125,6 +175,45 @@ Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
             DynamicUpdateSliceOp>(
           [&](auto) { return emitShapeOp(op, positions); })
       .DefaultUnreachable("analyzeWork leaves no hero for the emitter");
+}
+
+/// A concatenate of dynamic parts has become a select or an update. If all the
+/// elements come from one part, a branch spares them the other. Otherwise this
+/// gives none.
+Values ElementEmitter::emitJoined(Operation *op, ArrayRef<Index> positions) {
+  if (avoidsBranches)
+    return {};
+  auto isSize = [](Value start) { return start.getDefiningOp<SizeOp>(); };
+  if (auto update = dyn_cast<DynamicUpdateSliceOp>(op);
+      update && llvm::any_of(update.getStartIndices(), isSize)) {
+    auto sources = llvm::map_to_vector(positions, [&](const Index &position) {
+      return locate(update.getUpdateMutable(), position);
+    });
+    if (!llvm::all_equal(llvm::map_range(sources, std::mem_fn(&Source::isRead))))
+      return {};
+    Indices own = llvm::map_to_vector(sources, std::mem_fn(&Source::position));
+    return builder.ifThenElse(
+        sources[0].isRead, [&] { return emit(update.getUpdate(), own); },
+        [&] { return emit(update.getOperand(), positions); });
+  }
+  std::optional<SizeChoice> choice = SizeChoice::match(op);
+  if (!choice || !isa_and_present<GatherOp>(choice->later.getDefiningOp()))
+    return {};
+  Values conditions = emit(op->getOperand(0), positions);
+  if (!llvm::all_equal(conditions))
+    return {};
+  auto emitEarlier = [&] {
+    ArrayRef<int64_t> sizes = getSizes(op->getResult(0));
+    auto confine = [&](const Index &position) {
+      Indices place = builder.space.delinearize(position, sizes);
+      place[choice->dimension] = builder.confineBelow(
+          place[choice->dimension], choice->size.getValue().getValue().max(0));
+      return builder.space.linearize(place, sizes);
+    };
+    return emit(choice->earlier, llvm::map_to_vector(positions, confine));
+  };
+  return builder.ifThenElse(conditions[0], emitEarlier,
+                            [&] { return emit(choice->later, positions); });
 }
 
 Value ElementEmitter::emitIota(IotaOp iota, const Index &position) {
@@ -292,6 +381,13 @@ Index ElementEmitter::emitIndex(Value tensor, const Index &position,
                                 Interval range) {
   if (range.low == range.high)
     return range.low;
+  if (auto op = tensor.getDefiningOp<SizeOp>(); op && range.low >= 0) {
+    const Size &size = op.getValue().getValue();
+    if (size.getLeast() >= 0 &&
+        llvm::isIntN(getElementTypeOrSelf(tensor).getIntOrFloatBitWidth(),
+                     size.getBound()))
+      return builder.getSize(size.max(range.low).min(range.high));
+  }
   return toIndex(emit(tensor, position)[0],
                  getElementTypeOrSelf(tensor).isUnsignedInteger(), range);
 }

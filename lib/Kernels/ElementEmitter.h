@@ -48,6 +48,17 @@ public:
     everywhere[tensor] = {scalars, stride};
   }
 
+  /// Code under one condition, in several places.
+  struct Branch {
+    mlir::Value condition;
+    /// The elements that it has computed so far.
+    llvm::SmallVector<std::pair<Element, mlir::Value>, 0> kept = {};
+  };
+  /// What `body` gives if the branch is taken, and else `otherwise`. No element
+  /// is computed again that an earlier body of the branch has.
+  Values emitIn(Branch &branch, mlir::ValueRange otherwise,
+                llvm::function_ref<Values()> body);
+
   /// The kernel's argument for an argument of the work's body.
   mlir::Value getBuffer(mlir::Value argument);
   mlir::Value getOutputBuffer(size_t output) {
@@ -85,6 +96,7 @@ public:
 private:
   Values compute(mlir::Value tensor, llvm::ArrayRef<Index> positions);
   mlir::Value pickLane(mlir::ValueRange vector, const Index &position);
+  Values emitJoined(mlir::Operation *op, llvm::ArrayRef<Index> positions);
   mlir::Value emitIota(IotaOp iota, const Index &position);
   Values emitShapeOp(mlir::Operation *op, llvm::ArrayRef<Index> positions);
   Values emitOperands(llvm::MutableArrayRef<mlir::OpOperand> operands,

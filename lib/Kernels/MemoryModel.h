@@ -10,6 +10,10 @@ namespace accy {
 /// The registers that one thread fills with its share of a row, or with loads.
 constexpr int64_t kMostHeldWords = 64;
 
+/// Up to so many lines of a dynamic number get a variant, which can give each
+/// more lanes.
+constexpr int64_t kFewLines = 16;
+
 /// How long one load takes when nothing hides it.
 constexpr double kLatencySeconds = 4e-7;
 

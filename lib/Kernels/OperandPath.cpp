@@ -70,6 +70,7 @@ namespace {
 struct Unpadding {
   Index enter(PadOp pad, const Index &position);
   void enter(const SizeMask &mask, const Index &position, IndexReader read);
+  void guardRuns(const Index &position, const Coverage &storage);
   Index resolve(Index index) const {
     for (auto &[variable, value] : llvm::reverse(variables))
       index = space.substitute(index, variable, value);
@@ -111,6 +112,20 @@ void Unpadding::enter(const SizeMask &mask, const Index &position,
       {read({mask.size, 0}, {0, extent}) - 1 - coordinate, extent});
 }
 
+/// Padding lies outside the buffer, so its position shows no coordinates. The
+/// last guards give them to tile::locate.
+void Unpadding::guardRuns(const Index &position, const Coverage &storage) {
+  if (guards.empty() || storage.isPrefix())
+    return;
+  auto extents = llvm::map_to_vector(storage.getRuns(),
+                                     std::mem_fn(&Coverage::Run::extent));
+  for (auto [coordinate, extent] :
+       llvm::zip_equal(space.delinearize(position, extents), extents))
+    guards.push_back({resolve(coordinate), extent});
+  if (storage.getAlignment() > 1)
+    guards.pop_back();
+}
+
 Index OperandPath::follow(IndexSpace &space, Locator locate, const Index &row,
                           const Index &column, IndexReader read,
                           Guards *guards) const {
@@ -126,8 +141,10 @@ Index OperandPath::follow(IndexSpace &space, Locator locate, const Index &row,
       position = unpadding.enter(pad, position);
     else
       position = takeStep(space, op, position, read);
-  if (guards)
+  if (guards) {
+    unpadding.guardRuns(position, getStorage(source));
     *guards = unpadding.guards;
+  }
   return unpadding.resolve(position);
 }
 

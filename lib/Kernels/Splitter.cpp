@@ -2,6 +2,7 @@
 
 #include "Splitter.h"
 #include "Accy/Analysis/Demand.h"
+#include "Accy/Analysis/Launches.h"
 #include "Accy/Support/AttributeNames.h"
 
 #include "MemoryModel.h"
@@ -42,6 +43,18 @@ WorkOp Splitter::launchBulk(WorkKind kind, SmallVector<Value> values) {
   return stage;
 }
 
+WorkOp Splitter::launchInstead(WorkOp other, WorkKind kind, const Size &when) {
+  WorkOp stage = launch(kind, outputs);
+  requireCondition(stage, when);
+  if (!other)
+    return stage;
+  SmallVector<Value> fresh = stage.getOutputs();
+  stage.getOutputsMutable().assign(other.getResults());
+  for (Value empty : fresh)
+    empty.getDefiningOp()->erase();
+  return stage;
+}
+
 void Splitter::launchWithScratch(ValueRange scratch) {
   OpBuilder outside(work);
   auto whole =
@@ -64,10 +77,14 @@ void Splitter::launchWithScratch(ValueRange scratch) {
   stages.push_back(whole);
 }
 
+void Splitter::replace(Value old, Value value) {
+  llvm::replace(outputs, old, value);
+  old.replaceAllUsesWith(value);
+}
+
 void Splitter::replace(Operation *op, ValueRange values) {
   for (auto [result, value] : llvm::zip_equal(op->getResults(), values))
-    llvm::replace(outputs, Value(result), value);
-  op->replaceAllUsesWith(values);
+    replace(result, value);
 }
 
 Value Splitter::splat(Type type, Attribute element) {

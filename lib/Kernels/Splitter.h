@@ -20,8 +20,12 @@ public:
                 mlir::Operation *update = nullptr);
   /// The same for the bulk of the work, which keeps the rest of the schedule.
   WorkOp launchBulk(WorkKind kind, llvm::SmallVector<mlir::Value> values);
+  /// Gives the `outputs` for the calls of `when`, in the place of the results of
+  /// `other`, which is for other calls or null.
+  WorkOp launchInstead(WorkOp other, WorkKind kind, const Size &when);
   /// The whole work, with further outputs that its kernel uses as it likes.
   void launchWithScratch(mlir::ValueRange scratch);
+  void replace(mlir::Value old, mlir::Value value);
   void replace(mlir::Operation *op, mlir::ValueRange values);
   mlir::Value splat(mlir::Type type, mlir::Attribute element);
   /// The total of each part of each line.

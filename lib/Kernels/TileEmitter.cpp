@@ -94,12 +94,18 @@ Value TileEmitter::createView(
   };
   SmallVector<AffineExpr> results{convert(locate(row, column))};
   SmallVector<int64_t> extents;
-  for (const auto &[coordinate, extent] : guards) {
-    if (auto [low, high] = builder.space.getRange(coordinate);
-        low >= 0 && high < extent)
+  auto holds = [&](const auto &guard) {
+    auto [low, high] = builder.space.getRange(guard.coordinate);
+    return low >= 0 && high < guard.extent;
+  };
+  // In a buffer that follows the sizes, some also give its coordinates.
+  bool keepsAll =
+      !builder.getCoverage(buffer).isPrefix() && !llvm::all_of(guards, holds);
+  for (const auto &guard : guards) {
+    if (holds(guard) && !keepsAll)
       continue;
-    results.push_back(convert(coordinate));
-    extents.push_back(extent);
+    results.push_back(convert(guard.coordinate));
+    extents.push_back(guard.extent);
   }
   auto type =
       tile::MatrixType::get(context, shape, getElementTypeOrSelf(buffer), {});

@@ -10,6 +10,9 @@ namespace accy {
 /// All that `accy.joins_next` ties to a work, and itself, in their order.
 llvm::SmallVector<WorkOp> getLaunchMembers(WorkOp work);
 
+/// Makes the work run only where `when`, which is 0 or 1, is also 1.
+void requireCondition(WorkOp work, const Size &when);
+
 } // namespace accy
 
 #endif // ACCY_ANALYSIS_LAUNCHES_H

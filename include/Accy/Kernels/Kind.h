@@ -46,10 +46,22 @@ struct Steering {
   /// It needs fewer registers if its key is a multiple of this.
   int64_t multiple = 1;
 
+  /// Whether a buffer that is one row must be aligned as well.
+  bool alignsSoleRows = false;
+
+  /// A further size, which calls for other schedules only up to `most`.
+  struct Side {
+    Size size;
+    int64_t most;
+    bool gainsFromBound = false;
+  };
+  llvm::SmallVector<Side, 0> sides = {};
+
   /// For a kind whose estimates say where the schedule should change.
-  static Steering byOctaves(const Size &key, const Size &batch) {
+  static Steering byOctaves(const Size &key, const Size &batch,
+                            int64_t first = 16, int64_t last = kMaxElements) {
     Steering steering{.key = key, .batch = batch};
-    for (int64_t end = 16; end < key.getBound() && end < kMaxElements; end *= 2)
+    for (int64_t end = first; end < key.getBound() && end <= last; end *= 2)
       steering.ladder.push_back(end);
     return steering;
   }
@@ -86,6 +98,10 @@ public:
     return schedule.splits > 0;
   }
   virtual void split(Splitter &splitter) const {}
+  /// How many parts of the schedule's size one call has work for.
+  virtual Size countUsefulParts(const Schedule &schedule) const {
+    return schedule.splits;
+  }
 
   /// For a work that has this schedule at the typical sizes.
   virtual Steering getSteering(const Schedule &schedule) const { return {}; }

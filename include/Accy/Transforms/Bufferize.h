@@ -24,10 +24,9 @@ int64_t getBufferBytes(mlir::ShapedType type);
 /// Gives the use a copy of its tensor, from a work just before its op.
 void giveCopy(mlir::OpOperand &use);
 
-/// Of these neighbouring and independent works, brings those together whose
-/// kernels suit each other and that run for the same calls, and marks them to
-/// be one launch.
-void joinSuited(llvm::ArrayRef<WorkOp> works);
+/// Of these neighbouring variants of `count` independent works, brings those
+/// together whose kernels suit each other, and marks them to be one launch.
+void joinSuited(llvm::ArrayRef<WorkOp> works, size_t count);
 
 } // namespace accy
 

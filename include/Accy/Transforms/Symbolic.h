@@ -3,10 +3,14 @@
 #ifndef ACCY_TRANSFORMS_SYMBOLIC_H
 #define ACCY_TRANSFORMS_SYMBOLIC_H
 
+#include "Accy/Dialect/Accy/AccyOps.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace accy {
+
+struct PlannedWork;
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
@@ -20,6 +24,11 @@ void fixTypicalSizes(mlir::ModuleOp module);
 /// are estimates, and a result of which more is needed than a caller sees gets
 /// a work that copies it. On buffers they are how each is laid out.
 void coverWorks(mlir::ModuleOp module);
+
+/// As `plan.split()`. If some calls need too few parts to gain, those skip
+/// these works, and run a copy of the whole one that follows them.
+mlir::FailureOr<llvm::SmallVector<WorkOp>>
+splitForLongCalls(const PlannedWork &plan);
 
 } // namespace accy
 

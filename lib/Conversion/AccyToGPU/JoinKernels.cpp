@@ -3,7 +3,7 @@
 // The blocks of a joined kernel are those of its members, one after another. A
 // block finds its member by a binary search, and runs a copy of that kernel.
 // Where a call decides a member's blocks, the places of those after it are
-// sizes.
+// sizes. A member has no blocks in a call that it is not for.
 //
 //===----------------------------------------------------------------------===//
 
@@ -60,18 +60,21 @@ struct Buffer {
   Attribute slot;
   Coverage coverage;
   bool isWritten = false;
-  /// The first member that takes it, and the last.
-  size_t firstUser = 0, lastUser = 0;
+  /// The numbers of the members that take it.
+  SmallVector<size_t, 1> users;
 };
 
 class Joiner {
 public:
-  explicit Joiner(ModuleOp module) : module(module), report(module) {}
+  explicit Joiner(ModuleOp module) : module(module), report(module),
+ declared(Signature::find(module).value_or(Signature()).getSymbols()) {}
   LogicalResult run();
 
 private:
+  Size widen(const Size &size) const;
   LogicalResult addMember(gpu::LaunchFuncOp launch);
   LogicalResult makeRoom(gpu::GPUFuncOp kernel);
+  LogicalResult checkIndependence();
   LogicalResult join();
   gpu::GPUFuncOp createKernel(ArrayRef<unsigned> order);
   void dispatch(ImplicitLocOpBuilder &builder, ArrayRef<Member> some,
@@ -81,11 +84,13 @@ private:
 
   ModuleOp module;
   JoinedReport report;
+  SmallVector<Symbol> declared;
   SymbolTableCollection symbols;
   llvm::StringMap<gpu::GPUFuncOp> made;
   SetVector<Operation *> inlined;
 
   // Of the launches that are being joined.
+  Attribute sharedWhen;
   SmallVector<Member> members;
   SmallVector<Buffer> buffers;
   Size blocks;
@@ -132,12 +137,23 @@ static Value createSize(ImplicitLocOpBuilder &builder, const Size &size) {
                         SizeAttr::get(builder.getContext(), size));
 }
 
+/// A variant's sizes must also have values in the calls that it is not for,
+/// where a divisor may be 0.
+Size Joiner::widen(const Size &size) const {
+  return size.substitute([&](const Symbol &symbol) {
+    const auto *found = llvm::find_if(declared, [&](const Symbol &each) {
+      return each.name == symbol.name;
+    });
+    return Size(found == declared.end() ? symbol : *found);
+  });
+}
+
 /// Sizes are parameters too, and a grid may be huge at the bounds. Neither was
 /// known when the launches were marked, so a kernel that does not fit starts
 /// another launch.
 LogicalResult Joiner::makeRoom(gpu::GPUFuncOp kernel) {
   // Its first block and its grid are two more, and any may need a reciprocal.
-  size_t own = kernel->hasAttr(kBlocksAttrName) || !blocks.isConstant() ? 2 : 0;
+  size_t own = declared.empty() ? 0 : 2;
   kernel.walk([&](SizeOp) { own += 2; });
   bool isFull = buffers.size() + kernel.getNumArguments() + sizes + own >
                     kMostKernelArguments ||
@@ -161,9 +177,6 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
                              "attributions, beside the others";
   if (failed(makeRoom(kernel)))
     return failure();
-  if (!members.empty() && launch->getAttr(kWhenAttrName) !=
-                              members[0].launch->getAttr(kWhenAttrName))
-    return refuse(launch) << "it runs for other calls than the one before";
   std::optional<Size> needed = readSize(kernel->getAttr(kBlocksAttrName));
   bool isPersistent = Schedule::find(kernel).value_or(Schedule()).persistent;
   int64_t ownBlocks =
@@ -171,6 +184,10 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
                                         : kernel.getKnownGridSizeAttr());
   Member member{launch, kernel, blocks, needed.value_or(ownBlocks),
                 getLength(kernel.getKnownBlockSizeAttr())};
+  if (std::optional<Size> when = readSize(launch->getAttr(kWhenAttrName));
+      when && !sharedWhen)
+    member.blocks = widen(
+        member.blocks * (when->getLeast() < 0 ? *when * *when : *when).min(1));
   if (!ownBlocks || !member.threads || member.threads % kWarpSize != 0 ||
       !isConstantIntValue(launch.getGridSizeX(), ownBlocks) ||
       launch.getAsyncToken() || !launch.getAsyncDependencies().empty() ||
@@ -191,7 +208,6 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
     Buffer own(operand);
     if (coverages)
       own.coverage = (*coverages)[number];
-    own.firstUser = members.size();
     Buffer *buffer = llvm::find_if(buffers, [&](const Buffer &other) {
       return other.root == own.root && other.begin == own.begin &&
              other.slot == own.slot &&
@@ -200,7 +216,7 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
     if (buffer == buffers.end())
       buffer = &buffers.emplace_back(own);
     buffer->isWritten |= !kernel.getArgAttr(number, kReadOnly);
-    buffer->lastUser = members.size();
+    buffer->users.push_back(members.size());
     member.arguments.push_back(buffer - buffers.begin());
   }
   blocks = blocks + member.blocks;
@@ -234,6 +250,11 @@ void Joiner::inlineMember(ImplicitLocOpBuilder &builder, Member member,
     mapping.map(own, arguments[number]);
   for (Operation &op : member.kernel.front().without_terminator())
     builder.clone(op, mapping);
+  if (!sharedWhen)
+    builder.getBlock()->walk([&](SizeOp op) {
+      op.setValueAttr(
+          SizeAttr::get(op.getContext(), widen(op.getValue().getValue())));
+    });
 
   auto replaceAlongX = [&](auto op, Value with) {
     if (op.getDimension() == gpu::Dimension::x &&
@@ -339,13 +360,27 @@ gpu::GPUFuncOp Joiner::createKernel(ArrayRef<unsigned> order) {
   return kernel;
 }
 
-LogicalResult Joiner::join() {
+/// Members with different conditions may be the variants of one work.
+LogicalResult Joiner::checkIndependence() {
+  auto runTogether = [&](size_t lhs, size_t rhs) {
+    Attribute one = members[lhs].launch->getAttr(kWhenAttrName),
+              other = members[rhs].launch->getAttr(kWhenAttrName);
+    return lhs != rhs && (!one || !other || one == other);
+  };
   for (const Buffer &written : buffers)
     for (const Buffer &other : buffers)
-      if (written.isWritten && written.overlaps(other) &&
-          written.firstUser != other.lastUser)
-        return refuse(members[other.lastUser].launch)
-               << "it takes a buffer that another writes";
+      if (written.isWritten && written.overlaps(other))
+        for (size_t writer : written.users)
+          for (size_t user : other.users)
+            if (runTogether(writer, user))
+              return refuse(members[std::max(writer, user)].launch)
+                     << "it takes a buffer that another writes";
+  return success();
+}
+
+LogicalResult Joiner::join() {
+  if (failed(checkIndependence()))
+    return failure();
 
   // As in any kernel, the inputs come first.
   auto order = llvm::to_vector(llvm::seq<unsigned>(buffers.size()));
@@ -375,9 +410,10 @@ LogicalResult Joiner::join() {
       builder, kernel, grid, sizeOf(threads), Value(),
       llvm::map_to_vector(
           order, [&](unsigned number) { return buffers[number].operand; }));
-  for (StringRef name : {kKindAttrName, kWhenAttrName})
-    if (Attribute mark = members[0].launch->getAttr(name))
-      launch->setAttr(name, mark);
+  if (Attribute kind = members[0].launch->getAttr(kKindAttrName))
+    launch->setAttr(kKindAttrName, kind);
+  if (sharedWhen)
+    launch->setAttr(kWhenAttrName, sharedWhen);
   for (Member &member : members)
     member.launch.erase();
   members.clear();
@@ -395,6 +431,15 @@ static gpu::LaunchFuncOp findNext(Operation *op) {
   return dyn_cast_if_present<gpu::LaunchFuncOp>(op);
 }
 
+/// The condition of the launches that join from this one on, if they agree.
+static Attribute findSharedWhen(gpu::LaunchFuncOp launch) {
+  Attribute when = launch->getAttr(kWhenAttrName);
+  while (launch->hasAttr(kJoinsNextAttrName) && (launch = findNext(launch)))
+    if (launch->getAttr(kWhenAttrName) != when)
+      return {};
+  return when;
+}
+
 LogicalResult Joiner::run() {
   SmallVector<gpu::LaunchFuncOp> launches;
   module.walk([&](gpu::LaunchFuncOp launch) { launches.push_back(launch); });
@@ -402,6 +447,8 @@ LogicalResult Joiner::run() {
     bool joinsNext = launch->hasAttr(kJoinsNextAttrName);
     if (joinsNext && !findNext(launch))
       return refuse(launch) << "no launch follows it directly";
+    if (members.empty())
+      sharedWhen = findSharedWhen(launch);
     if ((joinsNext || !members.empty()) &&
         (failed(addMember(launch)) || (!joinsNext && failed(join()))))
       return failure();

@@ -8,6 +8,7 @@ accy_add_mlir_library(AccyGpuToNVVM
   Threads.cpp
 
   LINK
+  AccyBuilders
   AccyDialect
   AccySupport
   AccyTileDialect

@@ -1,5 +1,6 @@
 //===- Sizes.cpp - The sizes of a call become parameters ------------------===//
 
+#include "Accy/Builders/ThreadBuilder.h"
 #include "Accy/Dialect/Accy/Symbolic.h"
 #include "Patterns.h"
 
@@ -8,23 +9,39 @@
 using namespace mlir;
 using namespace accy;
 
-/// The GPU has no divider. The high word of a product with the reciprocal,
-/// which the host computes, is the quotient or one less.
-static std::pair<Value, Value> divide(ImplicitLocOpBuilder &builder,
-                                      Value dividend, SizeOp divisor) {
-  Type word = builder.getI32Type(), index = builder.getIndexType();
-  Size reciprocal = Size(UINT32_MAX).floorDiv(divisor.getValue().getValue());
+/// The high word of the product.
+static Value multiplyHigh(ImplicitLocOpBuilder &builder, Value number,
+                          const Size &reciprocal) {
+  Type word = builder.getI32Type();
   Value factor = arith::TruncIOp::create(
       builder, word,
       SizeOp::create(builder, builder.getI64Type(),
                      SizeAttr::get(builder.getContext(), reciprocal)));
   Value high =
       arith::MulUIExtendedOp::create(
-          builder, arith::IndexCastOp::create(builder, word, dividend), factor)
+          builder, arith::IndexCastOp::create(builder, word, number), factor)
           .getHigh();
-  Value quotient = arith::IndexCastOp::create(builder, index, high);
+  return arith::IndexCastOp::create(builder, builder.getIndexType(), high);
+}
+
+/// The GPU has no divider, so the host gives a reciprocal. Rounded up, it gives
+/// the quotient of any dividend up to `most` if that times the divisor is below
+/// 2^31. Rounded down, it gives the quotient or one less.
+static std::pair<Value, Value> divide(ImplicitLocOpBuilder &builder,
+                                      Value dividend, int64_t most,
+                                      SizeOp divisor) {
+  constexpr int64_t kScale = int64_t{1} << 31;
+  const Size &size = divisor.getValue().getValue();
+  bool isExact = most < kScale / std::max<int64_t>(size.getBound(), 1);
+  Value quotient =
+      isExact ? multiplyHigh(builder,
+                             arith::AddIOp::create(builder, dividend, dividend),
+                             Size(kScale).floorDiv(size) + 1)
+              : multiplyHigh(builder, dividend, Size(UINT32_MAX).floorDiv(size));
   Value rest = arith::SubIOp::create(
       builder, dividend, arith::MulIOp::create(builder, quotient, divisor));
+  if (isExact)
+    return {quotient, rest};
   Value less = arith::SubIOp::create(builder, rest, divisor);
   Value isShort =
       arith::CmpIOp::create(builder, arith::CmpIPredicate::uge, rest, divisor);
@@ -35,25 +52,34 @@ static std::pair<Value, Value> divide(ImplicitLocOpBuilder &builder,
 }
 
 static void expandDivisions(gpu::GPUFuncOp kernel, bool isNarrow) {
+  SmallVector<Operation *> divisions;
   kernel.walk([&](Operation *op) {
-    auto divisor = isa<arith::DivUIOp, arith::RemUIOp>(op)
-                       ? op->getOperand(1).getDefiningOp<SizeOp>()
-                       : nullptr;
-    if (!divisor || !divisor.getType().isIndex())
-      return;
+    if (isa<arith::DivUIOp, arith::RemUIOp>(op) &&
+        op->getOperand(1).getDefiningOp<SizeOp>() &&
+        op->getOperand(1).getType().isIndex())
+      divisions.push_back(op);
+  });
+  if (divisions.empty())
+    return;
+  ThreadBuilder ranges(kernel);
+  auto greatest = llvm::map_to_vector(divisions, [&](Operation *op) {
+    return ranges.space.getRange(ranges.analyze(op->getOperand(0))).high;
+  });
+  for (auto [op, most] : llvm::zip_equal(divisions, greatest)) {
+    auto divisor = op->getOperand(1).getDefiningOp<SizeOp>();
     ImplicitLocOpBuilder builder(op->getLoc(), op);
     // A division may have left the guard that keeps its divisor from being 0.
     if (!isNarrow) {
       Size safe = divisor.getValue().getValue().max(1);
-      return op->setOperand(
-          1, SizeOp::create(builder, builder.getIndexType(),
-                            SizeAttr::get(op->getContext(), safe)));
+      op->setOperand(1, SizeOp::create(builder, builder.getIndexType(),
+                                       SizeAttr::get(op->getContext(), safe)));
+      continue;
     }
-    auto [quotient, rest] = divide(builder, op->getOperand(0), divisor);
+    auto [quotient, rest] = divide(builder, op->getOperand(0), most, divisor);
     op->getResult(0).replaceAllUsesWith(isa<arith::DivUIOp>(op) ? quotient
                                                                 : rest);
     op->erase();
-  });
+  }
 }
 
 ArrayAttr accy::collectSizes(gpu::GPUFuncOp kernel, int64_t indexBits) {

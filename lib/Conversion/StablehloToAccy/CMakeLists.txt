@@ -14,6 +14,7 @@ accy_add_mlir_library(AccyStablehloToAccy
   Regions.cpp
   ScanOp.cpp
   ShorthandOps.cpp
+  Slicings.cpp
   SourceOp.cpp
   StablehloToAccy.cpp
   TensorOps.cpp

@@ -1,6 +1,6 @@
 //===- CombiningOps.cpp - Imports the ops that have a combiner ------------===//
 
-#include "SourceOp.h"
+#include "Slicings.h"
 
 using namespace mlir;
 using namespace accy;
@@ -43,8 +43,8 @@ static Imported importScatter(SourceOp &source) {
   OwnedRegion combiner = importCombiner(source, 1);
   if (!combiner)
     return failure();
-  return source.create(ScatterOp::getOperationName(), source.operands,
-                       *attributes, combiner);
+  return raiseSlicing(source, source.create(ScatterOp::getOperationName(), source.operands,
+                       *attributes, combiner));
 }
 
 static Imported importMap(SourceOp &source) {

@@ -1,7 +1,7 @@
 //===- TensorOps.cpp - Imports elementwise ops and shape ops --------------===//
 
 #include "Accy/Conversion/Importing.h"
-#include "SourceOp.h"
+#include "Slicings.h"
 
 #include "mlir/IR/DialectResourceBlobManager.h"
 
@@ -141,7 +141,7 @@ static Imported importGather(SourceOp &source) {
   FailureOr<Integers> window = source.getIntegers("slice_sizes");
   if (failed(window) || failed(source.expectOperands(2)))
     return failure();
-  return createGather(source, toSizes(*window));
+  return raiseSlicing(source, createGather(source, toSizes(*window)));
 }
 
 static Imported importDynamicGather(SourceOp &source) {
@@ -149,7 +149,7 @@ static Imported importDynamicGather(SourceOp &source) {
     return failure();
   FailureOr<Sizes> window = source.evaluate(
       source.operands[2], source.getSizes(0).size(), "slice sizes");
-  return failed(window) ? Imported() : createGather(source, *window);
+  return failed(window) ? Imported() : raiseSlicing(source, createGather(source, *window));
 }
 
 /// With dynamic shapes, JAX gives a custom call those of its results too.

@@ -48,6 +48,9 @@ struct AttentionShape final : WorkShape {
   /// Those that a call has. A schedule's `splits` are for the fewest tiles, and
   /// more tiles or fewer keys need fewer parts.
   Size countCoveredParts(const Schedule &schedule) const;
+  Size countUsefulParts(const Schedule &schedule) const override {
+    return countCoveredParts(schedule);
+  }
   /// The blocks, unless they are persistent.
   int64_t countTiles(const Schedule &schedule) const {
     return batch * llvm::divideCeilSigned(countHeld(), schedule.tileM) *

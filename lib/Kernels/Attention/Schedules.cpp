@@ -321,11 +321,12 @@ Size AttentionShape::countCoveredParts(const Schedule &schedule) const {
 }
 
 Steering AttentionShape::getSteering(const Schedule &) const {
-  if (held.isWhole())
-    return Steering::byOctaves(batches.count(), 1);
-  Steering steering = Steering::byOctaves(held.count(), batches.count());
+  Steering steering = held.isWhole()
+                          ? Steering::byOctaves(batches.count(), 1)
+                          : Steering::byOctaves(held.count(), batches.count());
+  steering.sides = {{streamed.count(), 32, /*gainsFromBound=*/true}};
   // Each streamed row's numbers would need a clamped address of their own.
-  if (holdsKeys() && streamed.count() == held.count())
+  if (holdsKeys() && !held.isWhole() && streamed.count() == held.count())
     steering.multiple = kWholeTiles;
   return steering;
 }

@@ -22,13 +22,14 @@ static constexpr int64_t kMostLoadedRegisters = 64;
 /// A second round takes about as long as a thread's loading so many sums.
 static constexpr int64_t kSumsOfRound = 256;
 
+Size DotShape::countUsefulParts(const Schedule &schedule) const {
+  Size depth = product.covered.depth.count();
+  return depth.isConstant() ? schedule.splits
+                            : depth.ceilDiv(kLeastTrips * schedule.tileK);
+}
+
 Size accy::countParts(const DotShape &shape, const Schedule &schedule) {
-  Size depth = shape.product.covered.depth.count();
-  if (depth.isConstant() || !schedule.splits)
-    return std::max<int64_t>(schedule.splits, 1);
-  return depth.ceilDiv(kLeastTrips * schedule.tileK)
-      .max(1)
-      .min(schedule.splits);
+  return shape.countUsefulParts(schedule).min(schedule.splits).max(1);
 }
 
 Size accy::countTrips(const DotShape &shape, const Schedule &schedule) {

@@ -47,9 +47,8 @@ Size DotShape::countCoveredTiles(const Schedule &schedule) const {
 }
 
 Steering DotShape::getSteering(const Schedule &schedule) const {
-  // The scratch outputs are for one schedule.
   if (schedule.splits)
-    return {};
+    return {.wantsAlignment = true};
   auto [batch, rows, columns, depth] = cover();
   Steering steering =
       rows.isWhole() && columns.isWhole()
@@ -57,6 +56,7 @@ Steering DotShape::getSteering(const Schedule &schedule) const {
           : Steering::byOctaves((rows.isWhole() ? columns : rows).count(),
                                 batch.count());
   steering.wantsAlignment = true;
+  steering.sides = {{columns.count(), 32}, {depth.count(), 64}};
   // So many odd rows leave no tail of a buffer to keep in registers.
   if (columns.isWhole() && depth.isWhole() &&
       product.depth * getElementBytes(product.left.getType()) % 4 != 0)

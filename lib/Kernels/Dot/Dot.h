@@ -96,6 +96,7 @@ struct DotShape final : WorkShape {
   }
   Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
+  Size countUsefulParts(const Schedule &schedule) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;
   void emit(Kernel &kernel) const override;

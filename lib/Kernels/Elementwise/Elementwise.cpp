@@ -16,7 +16,12 @@ namespace {
 struct ElementwiseShape final : WorkShape {
   int64_t size;
   Coverage covered;
+  /// Whether an element's coordinates matter, and not only its number.
+  bool hasCoordinates = false;
 
+  Steering getSteering(const Schedule &) const override {
+    return {.wantsAlignment = hasCoordinates};
+  }
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;
   void traceWalks(WalkTracer &tracer) const override {
@@ -42,6 +47,13 @@ static AnalyzedWork analyze(WorkChecker &check) {
   if (failed(check.checkOutputSizes(shape.size)))
     return failure();
   shape.covered = getDemand(check.outputs);
+  shape.hasCoordinates =
+      llvm::any_of(check.work.getBody().getOps(), [](Operation &op) {
+        if (isa<BroadcastInDimOp>(op))
+          return countElements(op.getOperand(0)) > 1;
+        return !isa<ElementwiseOpInterface, ReshapeOp, ConstantOp, SizeOp,
+                    YieldOp>(op);
+      });
   return share(shape);
 }
 
@@ -90,6 +102,8 @@ void ElementwiseShape::emit(Kernel &kernel) const {
   Size count = covered.count(), vectors = count.floorDiv(schedule.vector),
        whole = vectors * schedule.vector, tail = count.mod(schedule.vector);
   Index block = builder.getBlock(), thread = builder.getThread();
+  // A guard around all of a thread's work keeps its vectors packed.
+  bool guardsAll = schedule.unroll == 1 && !count.isConstant();
   auto emitVectors = [&] {
     Indices positions;
     Values conditions;
@@ -100,12 +114,15 @@ void ElementwiseShape::emit(Kernel &kernel) const {
         positions.push_back(builder.expand(
             covered,
             builder.confineBelow(vector, vectors) * schedule.vector + lane));
-        conditions.push_back(builder.isBelow(vector, vectors));
+        conditions.push_back(guardsAll ? builder.getBool(true) : builder.isBelow(vector, vectors));
       }
     }
     kernel.elements.emitOutputs(positions, conditions);
   };
-  if (tail == 0)
+  if (guardsAll)
+    builder.ifThen(builder.isBelow(block * schedule.threads + thread, vectors),
+                   emitVectors);
+  else if (tail == 0)
     emitVectors();
   else
     builder.ifThen(builder.isBelow(0, vectors), emitVectors);

@@ -51,6 +51,7 @@ struct ReductionShape final : WorkShape {
   }
   Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
+  Size countUsefulParts(const Schedule &schedule) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;
   void emit(Kernel &kernel) const override;

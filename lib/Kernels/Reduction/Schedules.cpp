@@ -53,12 +53,23 @@ SectionPlan::SectionPlan(const ReductionShape::Section &section,
   blocks = (groups * lanes).ceilDiv(schedule.threads);
 }
 
+Size ReductionShape::countUsefulParts(const Schedule &schedule) const {
+  Size parts = 0;
+  for (const Section &section : sections)
+    parts = parts.max(section.within.count().ceilDiv(
+        getSplitSize(section.within.countTypical(), schedule.splits)));
+  return parts;
+}
+
 Steering ReductionShape::getSteering(const Schedule &schedule) const {
   const Section &section = sections[0];
-  Size length = section.within.count();
-  if (!length.isConstant() && section.chunks == 1 && !schedule.splits)
-    return {length, {16, 128, 1024}, /*wantsAlignment=*/true};
-  return {.wantsAlignment = section.size > section.chunks};
+  Size length = section.within.count(), lines = section.coverLines().count();
+  Steering steering;
+  if (section.chunks == 1 && !schedule.splits)
+    steering = Steering::byOctaves(length, 1, 2, 8192);
+  steering.wantsAlignment = section.size > section.chunks;
+  steering.sides = {{lines, kFewLines}};
+  return steering;
 }
 
 bool ReductionShape::mayAccumulate(Target target) const {
@@ -105,8 +116,6 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
           span = std::min(section.chunkSize, length);
   if (section.grain.across)
     vector = fitVector(section.coverLines(), vector);
-  if (section.grain.along && section.size > section.chunks)
-    vector = fitVector(section.within, vector);
   // Columns keep a vector of partial results for each reduction.
   if (section.grain.across &&
       llvm::count_if(llvm::make_pointer_range(work.getBody().front()), isHero) >

@@ -16,6 +16,31 @@
 using namespace mlir;
 using namespace accy;
 
+/// Starts the loads of a piece, so that they are in flight with the others'.
+static void loadEarly(Kernel &kernel, ArrayRef<ReduceOp> level,
+                      ArrayRef<Index> rows, Piece &piece) {
+  IndexSpace &space = kernel.builder.space;
+  llvm::MapVector<Value, Indices> reads;
+  auto addRead = [&](const Read &read) {
+    if (read.isExact && isa<BlockArgument>(read.tensor))
+      reads[read.tensor].push_back(read.position);
+    return read.isExact;
+  };
+  for (ReduceOp reduce : level) {
+    Lines lines(reduce);
+    for (const Index &place : piece.places)
+      for (const Index &row : rows)
+        for (Value input : lines.inputs)
+          forEachRead(space, {input, lines.getPosition(space, row, place)},
+                      addRead);
+  }
+  kernel.elements.emitIn(piece.branch, {}, [&] {
+    for (auto &[input, positions] : reads)
+      kernel.elements.emit(input, positions);
+    return Values();
+  });
+}
+
 void RowShape::emit(Kernel &kernel) const {
   ThreadBuilder &builder = kernel.builder;
   const Schedule &schedule = kernel.schedule;
@@ -32,12 +57,15 @@ void RowShape::emit(Kernel &kernel) const {
   // A row is held only if every pass gives each lane the same elements.
   for (ReduceOp reduce : kernel.work.getBody().getOps<ReduceOp>())
     walk.inRuns |= walk.countSteps() == 1 && !getIdentity(reduce.getBody());
+  Pieces pieces = levels.empty() ? Pieces() : walk.cut(builder);
+  for (Piece &piece : pieces)
+    loadEarly(kernel, levels[0], rows, piece);
 
   for (ArrayRef<ReduceOp> level : levels) {
     SmallVector<Accumulator, 0> accumulators;
     for (ReduceOp reduce : level)
       accumulators.emplace_back(kernel, reduce).lines = rows;
-    accumulate(kernel, accumulators, walk, team.stride);
+    accumulate(kernel, accumulators, walk, team.stride, pieces);
     for (const Accumulator &accumulator : accumulators) {
       auto totals =
           llvm::map_to_vector(llvm::seq(rows.size()), [&](size_t row) {
@@ -62,19 +90,23 @@ void RowShape::emit(Kernel &kernel) const {
                builder.both(team.exists, builder.isLess(team.lane, 1))));
   if (perElement.empty())
     return;
-  builder.forEach(
-      0, builder.getSize(walk.countSteps()), {},
-      [&](const Index &step, ValueRange) {
-        auto [own, wanted] = walk.locate(builder, step);
-        Indices positions;
-        Values conditions;
-        for (auto [place, isWanted] : llvm::zip_equal(own, wanted)) {
-          for (const Index &row : rows) {
-            positions.push_back(layout.getPosition(builder.space, row, place));
-            conditions.push_back(builder.both(team.exists, isWanted));
-          }
-        }
-        kernel.elements.emitOutputs(perElement, positions, conditions);
-        return Values();
-      });
+  auto store = [&](ArrayRef<Index> own, ValueRange wanted) {
+    Indices positions;
+    Values conditions;
+    for (auto [place, isWanted] : llvm::zip_equal(own, wanted)) {
+      for (const Index &row : rows) {
+        positions.push_back(layout.getPosition(builder.space, row, place));
+        conditions.push_back(builder.both(team.exists, isWanted));
+      }
+    }
+    kernel.elements.emitOutputs(perElement, positions, conditions);
+    return Values();
+  };
+  for (Piece &piece : pieces)
+    kernel.elements.emitIn(piece.branch, {},
+                           [&] { return store(piece.places, piece.wanted); });
+  if (pieces.empty())
+    walk.forEachStep(builder, {}, [&](ArrayRef<Index> own, ValueRange wanted, ValueRange) {
+      return store(own, wanted);
+    });
 }

@@ -60,10 +60,10 @@ Steering RowShape::getSteering(const Schedule &) const {
   if (places.isWhole())
     return {lines.count(), {256}, /*wantsAlignment=*/true};
   // A row is held only if its bound fits the registers.
-  return {places.count(),
-          {32, 256, 1024, 4096},
-          /*wantsAlignment=*/true,
-          /*gainsFromBound=*/true};
+  Steering steering = Steering::byOctaves(places.count(), 1, 4, 16384);
+  steering.wantsAlignment = true;
+  steering.gainsFromBound = places.count().getSymbols().size() == 1;
+  return steering;
 }
 
 static int64_t chooseVector(const RowShape &shape, int64_t elementBytes) {
@@ -98,6 +98,8 @@ Candidates RowShape::listCandidates(WorkOp work, Target target) const {
   int64_t count = lines.countTypical(), length = places.countTypical();
   int64_t groups = divideCeilSigned(count, across),
           vectors = divideCeilSigned(length, along);
+  // A variant also serves lines of half its length.
+  int64_t fewest = places.isWhole() ? vectors : vectors / 2 + 1;
   int64_t words = countHeldWords(work, layout.countElements() / 2);
 
   auto addBlock = [&](int64_t lanes, int64_t threads) {
@@ -136,7 +138,7 @@ Candidates RowShape::listCandidates(WorkOp work, Target target) const {
         model.estimate(schedule, groups * lanes,
                        passes * divideCeilSigned(perLane, schedule.unroll),
                        (1 + 0.5 * static_cast<double>(passes - 1)) * waste) *
-            getCombiningPenalty(lanes, perLane) * crowding *
+            getCombiningPenalty(lanes, divideCeilSigned(fewest, lanes)) * crowding *
             (0.9 + 0.1 * idle));
   };
   for (int64_t lanes = 1; lanes < 2 * vectors && lanes <= kMaxThreadsPerBlock;

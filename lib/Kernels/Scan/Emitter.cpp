@@ -52,11 +52,12 @@ ScanGenerator::ScanGenerator(Kernel &kernel, const ScanShape &shape)
   int64_t vector = shape.fitVector(schedule.vector);
   int64_t across = columns ? vector : 1, perWarp = kWarpSize / schedule.lanes;
   along = columns ? 1 : vector;
-  perLane = along * std::min(schedule.unroll,
-                             llvm::divideCeilSigned(shape.lines.chunkSize,
-                                                    along * schedule.lanes));
-  Size length = shape.lines.within.count();
-  steps = length.min(shape.lines.chunkSize).ceilDiv(perLane * schedule.lanes);
+  Size length = shape.lines.within.count(),
+       span = length.min(shape.lines.chunkSize);
+  perLane = along * std::clamp<int64_t>(
+                        span.ceilDiv(along * schedule.lanes).getBound(), 1,
+                        schedule.unroll);
+  steps = span.ceilDiv(perLane * schedule.lanes);
   whole = length.floorDiv(along) * along;
   laneStride = columns ? perWarp : 1;
 

@@ -34,10 +34,17 @@ int64_t ScanShape::fitVector(int64_t most) const {
   return accy::fitVector(grain.across ? covered : lines.within, most);
 }
 
+Size ScanShape::countUsefulParts(const Schedule &schedule) const {
+  return lines.within.count().ceilDiv(
+      getSplitSize(lines.within.countTypical(), schedule.splits));
+}
+
 Steering ScanShape::getSteering(const Schedule &) const {
-  return {lines.chunks > 1 ? 0 : lines.within.count(),
-          {32},
-          /*wantsAlignment=*/true};
+  return {.key = lines.chunks > 1 ? 0 : lines.within.count(),
+          .ladder = {2, 4, 8, 16, 32, 64},
+          .wantsAlignment = true,
+          .alignsSoleRows = !grain.across,
+          .sides = {{covered.count(), kFewLines}}};
 }
 
 Candidates ScanShape::listCandidates(WorkOp work, Target target) const {

@@ -83,7 +83,8 @@ Steering SortShape::getSteering(const Schedule &) const {
   if (merges)
     return {};
   // A network does the work of its capacity, which is a power of 2.
-  return {length, {32, 64, 128, 256, 512, 1024, 2048, 4096, 8192}};
+  return {chunks == 1 ? length : 0,
+          {8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192}};
 }
 
 Candidates SortShape::listCandidates(WorkOp work, Target target) const {
@@ -121,7 +122,8 @@ Candidates SortShape::listCandidates(WorkOp work, Target target) const {
                   ? 1
                   : std::gcd(
                         kVectorBytes / getNarrowestElementBytes(work, size / 2),
-                        std::gcd(unroll, std::gcd(lines.length, chunkSize))),
+                        std::gcd(unroll, std::gcd(length.getDivisor(),
+ std::gcd(lines.length, chunkSize)))),
           .unroll = unroll,
           .lanes = lanes};
       int64_t parts = divideCeilSigned(getSpan(), lanes * unroll);

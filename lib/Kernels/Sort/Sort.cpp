@@ -3,6 +3,7 @@
 #include "Sort.h"
 
 #include "Accy/Analysis/Demand.h"
+#include "Accy/Analysis/Launches.h"
 #include "Accy/Support/AttributeNames.h"
 
 #include "Splitter.h"
@@ -50,32 +51,50 @@ static AnalyzedWork analyze(WorkChecker &check) {
   return share(SortShape(sort));
 }
 
+/// A call whose lines are short ends with the first merge that spans them.
 void SortShape::split(Splitter &splitter) const {
   splitter.builder.setInsertionPoint(op);
   int64_t first = splitter.schedule.lanes * splitter.schedule.unroll;
-  SmallVector<Value> sorted = op->getOperands();
+  bool keepsAll = kept.length == lines.length;
+  auto exceeds = [&](int64_t size) {
+    return length.isConstant() || size <= first
+               ? 1
+               : (length - size - 1).isNotNegative();
+  };
+  SmallVector<Value> sorted = op->getOperands(), given = op->getResults();
+  WorkOp ending;
+  auto end = [&](SmallVector<Value> results, const Size &when) {
+    for (auto [old, tensor] : llvm::zip_equal(given, results)) {
+      tensor = sliceAlong({splitter.builder, op->getLoc()}, tensor, dimension,
+                          0, kept.length);
+      splitter.replace(std::exchange(old, tensor), tensor);
+    }
+    ending = splitter.launchInstead(
+        ending, keepsAll ? WorkKind::Sort : WorkKind::Elementwise, when);
+  };
   for (int64_t size = first;; size *= 2) {
     auto stage = SortChunksOp::create(splitter.builder, sorted, dimension, size,
                                       /*merges=*/size > first);
     setCoverages(stage, kWithinAttrName, getWithin(op));
     IRMapping mapping;
     getComparator().cloneInto(&stage.getComparator(), mapping);
-    sorted = stage.getResults();
-    if (size >= lines.length && kept.length == lines.length)
-      break;
-    sorted = (size == first ? splitter.launchBulk(WorkKind::Sort, sorted)
-                            : splitter.launch(WorkKind::Sort, sorted))
-                 .getResults();
-    if (size >= lines.length)
+    Size goesOn = size >= lines.length ? 0 : exceeds(size),
+         endsHere = exceeds(size / 2) - goesOn;
+    if (keepsAll && endsHere != 0)
+      end(stage.getResults(), endsHere);
+    if (!keepsAll || goesOn != 0) {
+      WorkOp work = size == first
+                        ? splitter.launchBulk(WorkKind::Sort, stage.getResults())
+                        : splitter.launch(WorkKind::Sort, stage.getResults());
+      requireCondition(work, keepsAll ? goesOn : exceeds(size / 2));
+      sorted = work.getResults();
+    }
+    if (!keepsAll && endsHere != 0)
+      end(sorted, endsHere);
+    if (goesOn == 0)
       break;
   }
-  for (Value &tensor : sorted)
-    tensor = sliceAlong({splitter.builder, op->getLoc()}, tensor, dimension, 0,
-                        kept.length);
-  splitter.replace(op, sorted);
-  WorkKind last =
-      kept.length == lines.length ? WorkKind::Sort : WorkKind::Elementwise;
-  splitter.outputs = splitter.launch(last, splitter.outputs).getResults();
+  splitter.outputs = ending.getResults();
 }
 
 void SortShape::emit(Kernel &kernel) const {

@@ -36,6 +36,9 @@ struct SortShape final : WorkShape {
   Candidates listCandidates(WorkOp work, Target target) const override;
   Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
+  Size countUsefulParts(const Schedule &schedule) const override {
+    return length.ceilDiv(schedule.lanes * schedule.unroll);
+  }
   void describe(KernelDescription &description) const override;
   void emit(Kernel &kernel) const override;
 };

@@ -140,8 +140,8 @@ static void generateTiles(Kernel &kernel, const TransposeShape &shape) {
 /// the channels of a few pixels.
 static void generateRuns(Kernel &kernel, const TransposeShape &shape) {
   ThreadBuilder &builder = kernel.builder;
-  int64_t vector = kernel.schedule.vector;
-  Coverage runs = coarsen(shape.down, shape.run),
+  int64_t vector = kernel.schedule.vector, run = shape.countOwnRows();
+  Coverage runs = coarsen(shape.down, run),
            vectors = coarsen(shape.along, vector);
   Size threads = runs.count() * vectors.count();
   Index thread =
@@ -151,7 +151,7 @@ static void generateRuns(Kernel &kernel, const TransposeShape &shape) {
                                         {runs.count(), vectors.count()});
     place = {builder.expand(runs, place[0]), builder.expand(vectors, place[1])};
     Indices positions;
-    for (const Index &row : getRun(place[0] * shape.run, shape.run))
+    for (const Index &row : getRun(place[0] * run, run))
       positions.append(getRun(row * shape.columns + place[1] * vector, vector));
     kernel.elements.emitOutputs(
         positions, Values(positions.size(), builder.getBool(true)));
@@ -159,5 +159,5 @@ static void generateRuns(Kernel &kernel, const TransposeShape &shape) {
 }
 
 void TransposeShape::emit(Kernel &kernel) const {
-  (staged.empty() ? generateRuns : generateTiles)(kernel, *this);
+  (kernel.schedule.tileM ? generateTiles : generateRuns)(kernel, *this);
 }

@@ -12,9 +12,22 @@ using namespace mlir;
 using namespace accy;
 using llvm::divideCeilSigned;
 
+/// A tile of so few dynamic rows or columns would be mostly empty.
+static constexpr int64_t kMostUntiled = 8;
+
+static bool isThin(const Coverage &side) {
+  return !side.isWhole() && side.countTypical() <= kMostUntiled;
+}
+
+Steering TransposeShape::getSteering(const Schedule &) const {
+  return {.wantsAlignment = true,
+          .sides = {{down.count(), kMostUntiled}, {along.count(), kMostUntiled}}};
+}
+
 bool TransposeShape::checkSchedule(ScheduleChecker &check) const {
   const Schedule &schedule = check.schedule;
-  if (staged.empty())
+  if (staged.empty() ||
+      (!schedule.tileM && !(down.isWhole() && along.isWhole())))
     return check.takesOnly({"vector"}) && check.hasWholeWarps() &&
            check.hasVector(columns);
   if (!check.takesOnly({"vector", "tile_m"}) ||
@@ -42,11 +55,11 @@ Candidates TransposeShape::listCandidates(WorkOp work, Target target) const {
   int64_t vector = fitVector(
       along,
       std::gcd(std::min<int64_t>(kVectorBytes / elementBytes, 8), columns));
-  if (staged.empty()) {
+  if (staged.empty() || isThin(down) || isThin(along)) {
     Schedule schedule{.threads = 128, .vector = vector};
     model.add(
         schedule,
-        model.estimate(schedule, divideCeilSigned(size, run * vector), 1, 1));
+        model.estimate(schedule, divideCeilSigned(size, countOwnRows() * vector), 1, 1));
     return model.candidates;
   }
   vector = fitVector(down, std::gcd(vector, run));
@@ -64,8 +77,8 @@ Candidates TransposeShape::listCandidates(WorkOp work, Target target) const {
 void TransposeShape::describe(KernelDescription &description) const {
   const Schedule &schedule = description.schedule;
   description.sizes = {{"rows", rows}, {"columns", columns}};
-  if (staged.empty())
-    return cover(description, coarsen(down, run).count() *
+  if (!schedule.tileM)
+    return cover(description, coarsen(down, countOwnRows()).count() *
                                   coarsen(along, schedule.vector).count());
   setBlocks(description, down.count().ceilDiv(schedule.tileM) *
                              along.count().ceilDiv(schedule.tileM));

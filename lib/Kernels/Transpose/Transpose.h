@@ -34,10 +34,10 @@ struct TransposeShape final : WorkShape {
   /// The rows and the columns that a call needs.
   Coverage down = {}, along = {};
 
-  Steering getSteering(const Schedule &) const override {
-    return {.wantsAlignment = true};
-  }
+  /// The rows that a thread takes if the schedule has no tile.
+  int64_t countOwnRows() const { return staged.empty() ? run : 1; }
 
+  Steering getSteering(const Schedule &schedule) const override;
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;
   void traceWalks(WalkTracer &tracer) const override;

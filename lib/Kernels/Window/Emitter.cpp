@@ -24,12 +24,21 @@ static std::pair<Indices, Values> locatePatch(Kernel &kernel,
   for (int64_t member : llvm::seq(llvm::product_of(patch))) {
     Indices place = builder.space.delinearize(member, patch);
     Value isOwn = builder.isBelow(thread, threads);
-    for (auto [coordinate, number, side, size] :
-         llvm::zip_equal(place, numbers, patch, shape.sizes)) {
+    for (auto [coordinate, number, side, covered] :
+         llvm::zip_equal(place, numbers, patch, shape.covered)) {
       Index start = number * side;
-      if (coordinate.getConstant() < llvm::mod(-size, side))
-        isOwn = builder.both(isOwn, builder.isLess(start, size - side + 1));
-      coordinate = coordinate + builder.min(start, size - side);
+      Size size = covered.getEnd();
+      if (size.isConstant() || size.getLeast() < side) {
+        int64_t extent = covered.getExtent();
+        if (coordinate.getConstant() < llvm::mod(-extent, side))
+          isOwn = builder.both(isOwn, builder.isLess(start, extent - side + 1));
+        coordinate = coordinate + builder.min(start, extent - side);
+        continue;
+      }
+      Index moved = builder.confineBelow(start, size - side + 1);
+      if (coordinate.getConstant() < side - 1)
+        isOwn = builder.both(isOwn, builder.isLess(start - 1, moved + coordinate));
+      coordinate = coordinate + moved;
     }
     positions.push_back(builder.space.linearize(place, shape.sizes));
     conditions.push_back(isOwn);

@@ -117,6 +117,17 @@ Candidates WindowShape::listCandidates(WorkOp work, Target target) const {
   return model.candidates;
 }
 
+/// A patch that is known to fit needs guards only around its window's edge.
+Steering WindowShape::getSteering(const Schedule &schedule) const {
+  Steering steering;
+  Dims patch = getPatch(schedule);
+  for (int64_t dimension : llvm::make_first_range(sliding))
+    steering.sides.push_back(
+        {covered[dimension].getEnd(), patch[dimension] - 1,
+ /*gainsFromBound=*/true});
+  return steering;
+}
+
 void WindowShape::describe(KernelDescription &description) const {
   description.sizes = {{"places", llvm::product_of(sizes)}, {"taps", taps}};
   cover(description, countThreads(description.schedule));

@@ -37,6 +37,7 @@ struct WindowShape final : WorkShape {
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;
+  Steering getSteering(const Schedule &schedule) const override;
   void describe(KernelDescription &description) const override;
   void emit(Kernel &kernel) const override;
 

@@ -5,12 +5,30 @@
 // one block of works, a tensor may be overwritten exactly at its last use.
 
 #include "Accy/Dialect/Accy/AccyOps.h"
+#include "Accy/Support/AttributeNames.h"
 #include "Steps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace accy;
+
+static bool isRead(OpOperand &operand) {
+  return !cast<WorkOp>(operand.getOwner())
+              .getBody()
+              .getArgument(operand.getOperandNumber())
+              .use_empty();
+}
+
+bool accy::isAlternative(OpOperand &destination) {
+  auto before = destination.get().getDefiningOp<WorkOp>();
+  return before && before->hasAttr(kWhenAttrName) &&
+         destination.getOwner()->hasAttr(kWhenAttrName) && !isRead(destination);
+}
+
+bool accy::isUpdated(OpOperand &destination) {
+  return isRead(destination) || isAlternative(destination);
+}
 
 static Value buildEmptyLike(OpBuilder &b, Location loc, Value tensor) {
   auto type = cast<RankedTensorType>(tensor.getType());
@@ -87,7 +105,7 @@ void accy::insertCopies(func::FuncOp function, ArrayRef<Value> homes) {
     usedLater.insert_range(work.getInputs());
     for (OpOperand &output : work.getOutputsMutable()) {
       Value tensor = output.get();
-      if (work.getBody().getArgument(output.getOperandNumber()).use_empty()) {
+      if (!isUpdated(output)) {
         OpBuilder b(work);
         output.set(buildEmptyLike(b, work.getLoc(), tensor));
         continue;

@@ -25,13 +25,6 @@ static WorkOp getWork(OpOperand *destination) {
   return cast<WorkOp>(destination->getOwner());
 }
 
-static bool isUpdated(OpOperand *destination) {
-  return !getWork(destination)
-              .getBody()
-              .getArgument(destination->getOperandNumber())
-              .use_empty();
-}
-
 static DenseMap<Value, Operation *> findLastReaders(Block &block) {
   DenseMap<Value, Operation *> readers;
   for (WorkOp work : block.getOps<WorkOp>())
@@ -56,20 +49,27 @@ bool Homes::isFree(Value tensor) const {
           getMark(tensor, kDonatedAttrName));
 }
 
-/// The destination of the first work in the chain, or null if there is none.
-OpOperand *Homes::findFirstDestination(size_t result) {
-  OpOperand *destination = nullptr;
+/// The destinations of the works that write a result, from the last.
+SmallVector<OpOperand *> Homes::getChain(size_t result) {
+  SmallVector<OpOperand *> chain;
   Value tensor = terminator->getOperand(result);
   while (auto work = tensor.getDefiningOp<WorkOp>()) {
-    destination = work.getTiedOpOperand(cast<OpResult>(tensor));
+    OpOperand *destination =
+ chain.emplace_back(work.getTiedOpOperand(cast<OpResult>(tensor)));
     tensor = destination->get();
     // What is itself returned is updated only as a copy.
-    if (!isUpdated(destination) ||
+    if (!isUpdated(*destination) ||
         (tensor.getDefiningOp() &&
          llvm::is_contained(tensor.getUsers(), terminator)))
       break;
   }
-  return destination;
+  return chain;
+}
+
+/// Null if no work writes the result.
+OpOperand *Homes::findFirstDestination(size_t result) {
+  SmallVector<OpOperand *> chain = getChain(result);
+  return chain.empty() ? nullptr : chain.back();
 }
 
 /// Whether the work's own reads allow that.
@@ -170,7 +170,7 @@ LogicalResult Homes::chooseUpdated() {
     OpOperand *first = findFirstDestination(result);
     if (homes[result] || !first || !seen.insert(tensor).second)
       continue;
-    if (isUpdated(first)) {
+    if (isUpdated(*first)) {
       if (isFree(first->get()))
         setHome(result, first->get());
       continue;
@@ -205,7 +205,7 @@ void Homes::chooseDonated() {
         first && seen.insert(tensor).second && !homes[result])
       resultsOf[first->getOwner()].push_back(result);
 
-  lastReaders = findLastReaders(function.front());
+  DenseMap<Value, Operation *> lastReaders = findLastReaders(function.front());
   auto donors =
       llvm::filter_to_vector(function.getArguments(), [&](Value argument) {
         return isFree(argument) && getMark(argument, kDonatedAttrName);
@@ -257,21 +257,28 @@ FailureOr<StringRef> Homes::moveIn(size_t result) {
   OpOperand *first = findFirstDestination(result);
   if (!first || first->get() == home)
     return StringRef();
-  Operation *reader = lastReaders.lookup(home);
-  if (reader && first->getOwner()->isBeforeInBlock(reader))
-    return StringRef(kReadLater);
-  FailureOr<bool> isSafe = mayWrite(*first, home);
-  if (failed(isSafe))
-    return failure();
-  if (!*isSafe)
-    return StringRef(kReadElsewhere);
+  // In each call, one of these is the first to write.
+  SmallVector<OpOperand *> writers{first};
+  for (OpOperand *link : getChain(result))
+    if (isAlternative(*link))
+      writers.push_back(link);
+  for (Operation *reader : home.getUsers())
+    if (isa<WorkOp>(reader) && first->getOwner()->isBeforeInBlock(reader) &&
+        !llvm::is_contained(llvm::map_range(writers, getWork), reader))
+      return StringRef(kReadLater);
+  for (OpOperand *writer : writers) {
+    FailureOr<bool> isSafe = mayWrite(*writer, home);
+    if (failed(isSafe))
+      return failure();
+    if (!*isSafe)
+      return StringRef(kReadElsewhere);
+  }
   first->set(home);
   return StringRef();
 }
 
 LogicalResult Homes::assign(ReportSection *report) {
   Builder builder(function);
-  lastReaders = findLastReaders(function.front());
   for (auto [result, home] : llvm::enumerate(homes)) {
     if (!home)
       continue;

@@ -30,6 +30,7 @@ public:
 private:
   mlir::LogicalResult readRequests();
   void copyForeignResults();
+  llvm::SmallVector<mlir::OpOperand *> getChain(size_t result);
   mlir::OpOperand *findFirstDestination(size_t result);
   mlir::FailureOr<bool> mayWrite(mlir::OpOperand &destination,
                                  mlir::Value argument);
@@ -44,8 +45,6 @@ private:
   llvm::SmallVector<mlir::Value> homes;
   /// The arguments that are homes, or results as they are.
   llvm::DenseSet<mlir::Value> taken;
-  /// The last op that reads each argument's first value.
-  llvm::DenseMap<mlir::Value, mlir::Operation *> lastReaders;
   std::map<mlir::Operation *, InPlaceAnalysis> analyses;
 };
 

@@ -150,7 +150,11 @@ void accy::shareLaunches(Block &block) {
     launch.mark();
 }
 
-void accy::joinSuited(ArrayRef<WorkOp> works) {
+void accy::joinSuited(ArrayRef<WorkOp> works, size_t count) {
+  // Variants for other calls share a kernel only if that saves a launch.
+  DenseMap<Attribute, size_t> takers;
+  for (WorkOp work : works)
+    ++takers[work->getAttr(kWhenAttrName)];
   SmallVector<Launch, 0> launches;
   for (WorkOp work : works) {
     // Before the last, every one's buffers are defined.
@@ -158,9 +162,12 @@ void accy::joinSuited(ArrayRef<WorkOp> works) {
       work->moveBefore(works.back());
     work->removeAttr(kJoinsNextAttrName);
     Member member(work);
+    Attribute when = work->getAttr(kWhenAttrName);
     Launch *launch = llvm::find_if(launches, [&](const Launch &each) {
-      return each.members[0].work->getAttr(kWhenAttrName) ==
-                 work->getAttr(kWhenAttrName) &&
+      Attribute theirs = each.members[0].work->getAttr(kWhenAttrName);
+      return (theirs == when || (!member.schedule.stages &&
+                                 takers[when] < count &&
+                                 takers[theirs] < count)) &&
              each.accepts(member, suit);
     });
     (launch == launches.end() ? launches.emplace_back() : *launch).add(member);

@@ -9,6 +9,12 @@
 
 namespace accy {
 
+/// Whether a work writes this destination only in the calls for which the works
+/// that give it do not run.
+bool isAlternative(mlir::OpOperand &destination);
+/// Whether what the destination holds matters to the work's result.
+bool isUpdated(mlir::OpOperand &destination);
+
 /// Makes each splat constant a work, so that no file holds its elements.
 void fillSplats(mlir::Block &block);
 

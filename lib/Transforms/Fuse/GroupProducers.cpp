@@ -1,6 +1,7 @@
 //===- GroupProducers.cpp - Ops join the groups that read them ------------===//
 
 #include "Accy/Analysis/SizeMask.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Transforms/Fusion.h"
 
 using namespace mlir;
@@ -172,9 +173,12 @@ StringRef Fusion::findFusionRefusal(Operation *op, Accesses &reads) {
       return isPrologue(read) || read.domain != reads[0].domain;
     };
     // Inside a pipeline, storing only each row's results may be cheaper.
-    bool isInside = !inPrologue && llvm::any_of(reads, [](const Access &read) {
+    // A reduction that is too long for one at the bounds is not in most calls.
+    bool isInside = !inPrologue && llvm::any_of(reads, [&](const Access &read) {
       Group &group = *read.domain->group;
-      return read.domain == group.elements && group.reductions > 0;
+      return group.reductions > 0 &&
+             (read.domain == group.elements ||
+              (read.domain->role == Domain::Other && isSymbolic(op)));
     });
     if (countElements(result) == rows.countElements() && !isInside &&
         llvm::any_of(reads, isElsewhere))

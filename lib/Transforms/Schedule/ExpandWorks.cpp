@@ -21,8 +21,12 @@ static LogicalResult expand(ModuleOp module, ArrayRef<WorkOp> works,
     FailureOr<PlannedWork> plan = PlannedWork::get(work, target);
     if (failed(plan))
       return failure();
-    if (plan->shape->needsSplitting(plan->schedule))
-      stages.append(plan->split());
+    if (!plan->shape->needsSplitting(plan->schedule))
+      continue;
+    FailureOr<SmallVector<WorkOp>> own = splitForLongCalls(*plan);
+    if (failed(own))
+      return failure();
+    stages.append(*own);
   }
   if (!stages.empty())
     coverWorks(module);

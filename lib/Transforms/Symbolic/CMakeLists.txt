@@ -7,7 +7,10 @@ accy_add_mlir_library(AccySymbolic
   BoundedBuilder.cpp
   CoverWorks.cpp
   FitSizes.cpp
+  Narrowing.cpp
+  ShortCalls.cpp
   Variants.cpp
+  VariantPlanner.cpp
 
   LINK
   AccyBufferize

@@ -1,0 +1,103 @@
+//===- Narrowing.cpp - Symbols that are declared more narrowly ------------===//
+
+#include "Narrowing.h"
+
+#include "Accy/Analysis/Launches.h"
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
+
+using namespace mlir;
+using namespace accy;
+using namespace accy::symbolic;
+
+int64_t symbolic::roundDown(int64_t number, const Symbol &symbol) {
+  return number - llvm::mod(number, symbol.divisor);
+}
+
+int64_t symbolic::getFirst(const Symbol &symbol) {
+  return std::min(-roundDown(-std::max<int64_t>(symbol.least, 1), symbol),
+                  roundDown(symbol.bound, symbol));
+}
+
+/// Without the values at either end for which the ranges show `when` to be 0.
+static Symbol trim(const Symbol &symbol, const Size &when) {
+  int64_t first = -roundDown(-symbol.least, symbol) / symbol.divisor,
+          last = roundDown(symbol.bound, symbol) / symbol.divisor;
+  auto between = [&](int64_t low, int64_t high) {
+    Symbol own = symbol;
+    own.least = low * own.divisor;
+    own.bound = high * own.divisor;
+    own.typical = std::clamp(own.typical, own.least, own.bound);
+    return own;
+  };
+  auto isExcluded = [&](int64_t low, int64_t high) {
+    Narrowing narrowing;
+    narrowing[symbol] = between(low, high);
+    return when.substitute(narrowing) == 0;
+  };
+  auto multiples = llvm::seq(first, last);
+  auto find = [&](auto isBefore) {
+    return first +
+           (llvm::partition_point(multiples, isBefore) - multiples.begin());
+  };
+  int64_t low = find([&](int64_t each) { return isExcluded(first, each); }),
+          high = find([&](int64_t each) { return !isExcluded(each + 1, last); });
+  return low <= high && high - low < last - first ? between(low, high) : symbol;
+}
+
+Narrowing Narrowing::assume(const Size &when) {
+  Narrowing narrowing;
+  SmallVector<Symbol> symbols = when.getSymbols();
+  for (const Symbol &symbol : symbols)
+    if (symbol.least >= 0)
+      narrowing[symbol] = trim(symbol, when);
+  // A limit on a product narrows neither factor, but a typical call obeys it.
+  Narrowing lower = narrowing;
+  while (when.substitute(lower).getTypical() == 0)
+    if (!lower.scale(symbols, /*grows=*/false))
+      return narrowing;
+  return lower;
+}
+
+bool Narrowing::scale(ArrayRef<Symbol> among, bool grows) {
+  SmallVector<Symbol *> free;
+  for (const Symbol &symbol : among)
+    if (Symbol &own = (*this)[symbol];
+        grows ? own.typical < roundDown(own.bound, own)
+              : own.typical > getFirst(own))
+      free.push_back(&own);
+  if (free.empty())
+    return false;
+  Symbol &own = **std::ranges::max_element(free, {}, &Symbol::typical);
+  own.typical = roundDown(std::clamp(grows ? 2 * own.typical : own.typical / 2,
+                                     getFirst(own), own.bound),
+                          own);
+  return true;
+}
+
+SmallVector<WorkOp> symbolic::getPeers(WorkOp work) {
+  if (Schedule::find(work).value_or(Schedule()).stages)
+    return getLaunchMembers(work);
+  return {work};
+}
+
+FailureOr<NarrowedWork> NarrowedWork::get(WorkOp work,
+                                          const Narrowing &narrowing) {
+  NarrowedWork narrowed;
+  SmallVector<WorkOp> peers = getPeers(work);
+  OpBuilder builder(getLaunchMembers(work).front());
+  for (WorkOp peer : peers) {
+    auto copy = cast<WorkOp>(builder.clone(*peer));
+    narrowed.copies.emplace_back(copy);
+    substituteSymbols(copy, narrowing);
+    if (peer == peers.back())
+      copy->removeAttr(kJoinsNextAttrName);
+    if (peer == work)
+      narrowed.work = copy;
+  }
+  AnalyzedWork shape = analyzeWork(narrowed.work);
+  if (failed(shape))
+    return failure();
+  narrowed.shape = *shape;
+  return narrowed;
+}

@@ -1,0 +1,58 @@
+//===- Narrowing.h - Symbols that are declared more narrowly --------------===//
+
+#ifndef ACCY_LIB_TRANSFORMS_SYMBOLIC_NARROWING_H
+#define ACCY_LIB_TRANSFORMS_SYMBOLIC_NARROWING_H
+
+#include "Accy/Kernels/Kind.h"
+
+#include <map>
+
+namespace accy::symbolic {
+
+/// The greatest multiple of the symbol's divisor up to `number`.
+int64_t roundDown(int64_t number, const Symbol &symbol);
+/// The least positive value, if the symbol has one.
+int64_t getFirst(const Symbol &symbol);
+
+/// Declarations that replace those of their names.
+class Narrowing {
+public:
+  /// What holds in every call for which `when` is not 0.
+  static Narrowing assume(const Size &when);
+
+  Symbol &operator[](const Symbol &symbol) {
+    return symbols.try_emplace(symbol.name, symbol).first->second;
+  }
+  Size operator()(const Symbol &symbol) const {
+    auto found = symbols.find(symbol.name);
+    return Size(found == symbols.end() ? symbol : found->second);
+  }
+
+  /// Doubles or halves the greatest typical size that can change, and says
+  /// whether one could.
+  bool scale(llvm::ArrayRef<Symbol> among, bool grows);
+
+private:
+  std::map<std::string, Symbol> symbols;
+};
+
+/// The works whose schedules are chosen together: those that have rings and
+/// share a launch.
+llvm::SmallVector<WorkOp> getPeers(WorkOp work);
+
+/// A passing copy of a work and its peers, with narrower symbols.
+class NarrowedWork {
+public:
+  static mlir::FailureOr<NarrowedWork> get(WorkOp work,
+                                           const Narrowing &narrowing);
+
+  WorkOp work;
+  std::shared_ptr<const WorkShape> shape;
+
+private:
+  llvm::SmallVector<mlir::OwningOpRef<WorkOp>> copies;
+};
+
+} // namespace accy::symbolic
+
+#endif // ACCY_LIB_TRANSFORMS_SYMBOLIC_NARROWING_H

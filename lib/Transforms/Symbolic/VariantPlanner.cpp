@@ -1,0 +1,443 @@
+//===- VariantPlanner.cpp - Which variants a work gets --------------------===//
+//
+// The calls are divided by each side of the work's steering, then by the ladder
+// of its key, and last by the alignment of its rows. Neighbouring steps with
+// the same schedules become one.
+//
+//===----------------------------------------------------------------------===//
+
+#include "VariantPlanner.h"
+
+#include "Accy/Analysis/Demand.h"
+#include "Accy/Kernels/Trials.h"
+#include "Accy/Support/AttributeNames.h"
+
+#include <numeric>
+
+using namespace mlir;
+using namespace accy;
+using namespace accy::symbolic;
+
+/// In elements.
+static constexpr int64_t kLongestVector = 8;
+/// Shorter rows gain little from vectors.
+static constexpr int64_t kLeastAlignedLength = 16;
+/// The sizes past a ladder's last step are scheduled as if so many times that.
+static constexpr int64_t kLastStepFactor = 8;
+
+/// A further variant must be estimated to save more than this.
+static constexpr double kLeastSavedSeconds = 5e-7;
+
+namespace {
+/// That some symbols are multiples of a number.
+struct Alignment {
+  SmallVector<Symbol, 0> symbols;
+  int64_t multiple = 1;
+};
+
+/// The variants for keys up to `most`.
+struct Step {
+  int64_t most;
+  Variant plain;
+  /// One for each alignment, unless the step has no such sizes.
+  SmallVector<std::optional<Variant>, 0> aligned = {};
+
+  SmallVector<Schedule, 0> getSchedules() const {
+    SmallVector<Schedule, 0> schedules{plain.schedule};
+    for (const std::optional<Variant> &variant : aligned)
+      schedules.push_back(variant.value_or(plain).schedule);
+    return schedules;
+  }
+};
+
+/// Divides the calls of one variant by one steering.
+class Planner {
+public:
+  Planner(WorkOp work, Target target, const Variant &base,
+          const NarrowedWork &copy, const Steering &steering, bool isSide);
+  FailureOr<Variants> run();
+
+private:
+  /// Otherwise the last step takes a key of 0, and so has no least size.
+  bool givesZeroToFirst() const {
+    return (steering.gainsFromBound || isSide) &&
+           steering.key.getSymbols().size() == 1;
+  }
+  Narrowing narrow(int64_t most, bool isLast) const;
+  FailureOr<Schedule> choose(const Narrowing &narrowing,
+                             const Variant *neighbour) const;
+  SmallVector<int64_t> listEnds() const;
+  FailureOr<Step> planStep(ArrayRef<int64_t> ends, size_t number,
+                           const Step *neighbour) const;
+  Variants addConditions(MutableArrayRef<Step> steps) const;
+
+  WorkOp work;
+  Target target;
+  const Variant &base;
+  Steering steering;
+  bool isSide, keepsNeighbours;
+  /// A call takes the first that it meets.
+  SmallVector<Alignment, 0> alignments;
+};
+} // namespace
+
+/// Whether it is a product of symbols, or a multiple of one plus a constant.
+/// Then it grows with each, and is 0 if one is or else positive.
+static bool isSimple(const Size &key) {
+  ArrayRef<Size::Term> terms = key.getTerms();
+  bool hasConstant = key.getConstant() != 0;
+  return terms.size() == 1U + hasConstant && terms[0].factor > 0 &&
+         (!hasConstant || terms[0].atoms.size() == 1) &&
+         llvm::all_of(terms[0].atoms, [](auto &atom) {
+           return atom->kind == Size::Atom::Variable && atom->least >= 0;
+         });
+}
+
+/// A key such as a split's number of parts steers through its one symbol.
+static Steering simplify(Steering steering) {
+  SmallVector<Symbol> symbols = steering.key.getSymbols();
+  if (symbols.size() != 1 || isSimple(steering.key) || symbols[0].least < 0)
+    return steering;
+  auto values = llvm::seq_inclusive(symbols[0].least, symbols[0].bound);
+  for (int64_t &end : steering.ladder)
+    end = symbols[0].least - 1 +
+          (llvm::partition_point(
+               values,
+               [&](int64_t value) {
+                 auto fix = [&](const Symbol &) { return Size(value); };
+                 return steering.key.substitute(fix).getConstant() <= end;
+               }) -
+           values.begin());
+  llvm::sort(steering.ladder);
+  steering.ladder.erase(llvm::unique(steering.ladder), steering.ladder.end());
+  steering.key = Size(symbols[0]);
+  return steering;
+}
+
+/// The symbol that is the length of the buffer's rows, if one is.
+static std::optional<Symbol> findRowLength(BlockArgument argument,
+                                           const Steering &steering) {
+  Coverage storage = getStorage(argument);
+  if (storage.isWhole() || storage.getAlignment() > 1)
+    return std::nullopt;
+  const Coverage::Run &run = storage.getRuns().back();
+  const Symbol *symbol = run.size.asSymbol();
+  // A vector of one value for each row says nothing of the rows.
+  if (!symbol || run.extent % kLongestVector != 0 ||
+      (storage.getExtent() == run.extent && !steering.alignsSoleRows) ||
+      llvm::any_of(argument.getOwner()->getArguments(), [&](Value other) {
+        return getStorage(other).getAlignment() > 1 &&
+               getStorage(other).count().divideExactly(storage.count());
+      }))
+    return std::nullopt;
+  return *symbol;
+}
+
+/// That all rows are whole vectors, or else those that are read, of each width.
+static SmallVector<Alignment, 0> listAlignments(WorkOp work,
+                                                const Steering &steering) {
+  Alignment all, read;
+  int64_t bytes = kVectorBytes;
+  for (BlockArgument argument : work.getBody().getArguments()) {
+    std::optional<Symbol> symbol = findRowLength(argument, steering);
+    if (!symbol)
+      continue;
+    bytes = std::min(bytes, getElementBytes(argument.getType()));
+    if (llvm::is_contained(all.symbols, *symbol))
+      continue;
+    all.symbols.push_back(*symbol);
+    if (argument.getArgNumber() < work.getInputs().size())
+      read.symbols.push_back(*symbol);
+  }
+  if (all.symbols.empty())
+    return {};
+  all.multiple = read.multiple = std::min(kVectorBytes / bytes, kLongestVector);
+  SmallVector<Alignment, 0> alignments{all};
+  if (!read.symbols.empty() && read.symbols != all.symbols)
+    alignments.push_back(read);
+  for (int64_t multiple = all.multiple / 2; multiple > 1; multiple /= 2)
+    alignments.push_back({alignments.back().symbols, multiple});
+  return alignments;
+}
+
+Planner::Planner(WorkOp work, Target target, const Variant &base,
+                 const NarrowedWork &copy, const Steering &steering,
+                 bool isSide)
+    : work(work), target(target), base(base), steering(simplify(steering)),
+      isSide(isSide), keepsNeighbours(!isSide && copy.shape->fillsRegisters()) {
+  const Symbol *key = this->steering.key.asSymbol();
+  if (!isSide && key && key->divisor < steering.multiple &&
+      steering.multiple % key->divisor == 0)
+    alignments = {{{*key}, steering.multiple}};
+  else if (steering.wantsAlignment)
+    alignments = listAlignments(copy.work, steering);
+}
+
+/// For keys from 1 to `most`.
+Narrowing Planner::narrow(int64_t most, bool isLast) const {
+  const Size &key = steering.key;
+  Narrowing narrowing = base.narrowing;
+  SmallVector<Symbol> symbols = key.getSymbols();
+  if (!isSimple(key))
+    return narrowing;
+  // With no word on the batch, any order of magnitude is as likely. Tiles for
+  // too small a batch cost less than tiles for too large a one.
+  for (const Symbol &symbol : steering.batch.getSymbols())
+    if (symbol.typical == symbol.bound && !llvm::is_contained(symbols, symbol))
+      narrowing[symbol].typical = std::max(
+          getFirst(symbol),
+          roundDown(
+              std::lround(std::sqrt(static_cast<double>(getFirst(symbol)) *
+                                    static_cast<double>(symbol.bound))),
+              symbol));
+  auto getKey = [&] { return key.substitute(narrowing).getTypical(); };
+  while (getKey() < most && narrowing.scale(symbols, /*grows=*/true)) {
+  }
+  while (getKey() > most && symbols.size() > 1 &&
+         narrowing.scale(symbols, /*grows=*/false)) {
+  }
+
+  for (const Symbol &symbol : symbols) {
+    auto evaluate = [&](int64_t value) {
+      return key
+          .substitute([&](const Symbol &other) {
+            return Size(other == symbol ? value : getFirst(other));
+          })
+          .getConstant();
+    };
+    auto multiples = llvm::seq_inclusive(getFirst(symbol) / symbol.divisor,
+                                         symbol.bound / symbol.divisor);
+    int64_t count =
+        llvm::partition_point(multiples,
+                              [&](int64_t each) {
+                                return evaluate(each * symbol.divisor) <= most;
+                              }) -
+        multiples.begin();
+    int64_t last =
+        getFirst(symbol) + std::max<int64_t>(count - 1, 0) * symbol.divisor;
+    Symbol &own = narrowing[symbol];
+    own.typical = std::min(own.typical, last);
+    if (isLast)
+      continue;
+    own.bound = last;
+    if (evaluate(0) <= 0 && !givesZeroToFirst())
+      own.least = getFirst(symbol);
+  }
+  return narrowing;
+}
+
+/// It keeps the schedule of the neighbouring step, if that is nearly as good.
+FailureOr<Schedule> Planner::choose(const Narrowing &narrowing,
+                                    const Variant *neighbour) const {
+  FailureOr<NarrowedWork> copy = NarrowedWork::get(work, narrowing);
+  if (failed(copy))
+    return failure();
+  Candidates candidates = getCandidates(copy->work, *copy->shape, target);
+  llvm::erase_if(candidates, [&](const Candidate &candidate) {
+    const Schedule &schedule = candidate.schedule;
+    return copy->shape->needsSplitting(schedule) ||
+           schedule.pair != base.schedule.pair ||
+           !findBrokenRule(*copy->shape, schedule, target).empty();
+  });
+  auto keepsNeighbour = [&] {
+    return keepsNeighbours && neighbour &&
+           llvm::any_of(candidates, [&](Candidate each) {
+             // Blocks that are persistent for many tiles are as good for few.
+             if (!each.schedule.persistent)
+               each.schedule.persistent = neighbour->schedule.persistent;
+             return each.schedule == neighbour->schedule &&
+                    each.seconds <= candidates[0].seconds + kLeastSavedSeconds;
+           });
+  };
+  if (!keepsNeighbour() &&
+      failed(tryCandidates(copy->work, copy->shape, target, candidates)))
+    return failure();
+  if (keepsNeighbour())
+    return neighbour->schedule;
+  return candidates.empty() ? base.schedule : candidates[0].schedule;
+}
+
+/// The greatest key of each step but the last.
+SmallVector<int64_t> Planner::listEnds() const {
+  const Size &key = steering.key;
+  if (!isSimple(key) || key.isConstant())
+    return {};
+  int64_t typical = key.getTypical();
+  SmallVector<int64_t> ends;
+  for (int64_t end : steering.ladder)
+    if (isSide || 3 * end <= 2 * typical || 2 * end >= 3 * typical)
+      ends.push_back(end);
+  if (!isSide)
+    ends.insert(llvm::lower_bound(ends, typical), typical);
+  auto runsFor = [&](int64_t most) {
+    return base.when.substitute(narrow(most, /*isLast=*/true)).getTypical();
+  };
+  auto takeFirst = [](const Symbol &symbol) { return Size(getFirst(symbol)); };
+  int64_t first = std::max<int64_t>(key.substitute(takeFirst).getConstant(), 1);
+  llvm::erase_if(ends, [&](int64_t end) {
+    return end >= key.getBound() || end < first ||
+           !runsFor(end > typical / 2 ? 2 * end : end);
+  });
+  return ends;
+}
+
+/// The step of the typical key has no neighbour, and the base's own schedule.
+FailureOr<Step> Planner::planStep(ArrayRef<int64_t> ends, size_t number,
+                                  const Step *neighbour) const {
+  bool isLast = number == ends.size();
+  int64_t most = isLast ? steering.key.getBound() : ends[number];
+  Step step{most, base};
+  if (neighbour || !isLast)
+    step.plain.narrowing = narrow(
+        isLast ? std::min(most, ends.back() * kLastStepFactor) : most, isLast);
+  auto schedule = [&](Variant &variant, const Variant *beside) {
+    FailureOr<Schedule> chosen = choose(variant.narrowing, beside);
+    variant.schedule = chosen.value_or(base.schedule);
+    return LogicalResult(chosen);
+  };
+  if (neighbour && failed(schedule(step.plain, &neighbour->plain)))
+    return failure();
+
+  for (auto [place, alignment] : llvm::enumerate(alignments)) {
+    std::optional<Variant> &aligned = step.aligned.emplace_back(step.plain);
+    auto align = [&](const Symbol &symbol) {
+      Symbol &own = aligned->narrowing[symbol];
+      own.divisor = std::lcm(own.divisor, alignment.multiple);
+      own.typical = std::max(roundDown(own.typical, own), getFirst(own));
+      return own.bound >= kLeastAlignedLength && own.findFault().empty();
+    };
+    if (!llvm::all_of(alignment.symbols, align))
+      aligned.reset();
+    else if (failed(schedule(*aligned, neighbour && neighbour->aligned[place]
+                                           ? &*neighbour->aligned[place]
+                                           : nullptr)))
+      return failure();
+  }
+  return step;
+}
+
+FailureOr<Variants> Planner::run() {
+  SmallVector<int64_t> ends = listEnds();
+  if (isSide && ends.empty())
+    return Variants{base};
+  size_t typical =
+      llvm::lower_bound(ends, steering.key.getTypical()) - ends.begin();
+  SmallVector<Step, 0> all(ends.size() + 1);
+  for (size_t number : llvm::concat<size_t>(
+           llvm::to_vector(llvm::seq(typical, all.size())),
+           llvm::to_vector(llvm::reverse(llvm::seq(typical))))) {
+    FailureOr<Step> step = planStep(
+        ends, number,
+        number == typical ? nullptr
+                          : &all[number > typical ? number - 1 : number + 1]);
+    if (failed(step))
+      return failure();
+    all[number] = *step;
+  }
+
+  SmallVector<Step, 0> steps;
+  for (const Step &step : all) {
+    if (!steps.empty() && !steering.gainsFromBound &&
+        steps.back().getSchedules() == step.getSchedules())
+      steps.pop_back();
+    steps.push_back(step);
+  }
+  return addConditions(steps);
+}
+
+/// Says whether the symbol keeps a value.
+static bool raiseLeast(Variant &variant, const Symbol &symbol, int64_t least) {
+  Symbol &own = variant.narrowing[symbol];
+  own.least = std::max(own.least, least);
+  own.typical = std::max(own.typical, getFirst(own));
+  return own.findFault().empty();
+}
+
+Variants Planner::addConditions(MutableArrayRef<Step> steps) const {
+  const Size &key = steering.key;
+  SmallVector<Symbol> symbols = key.getSymbols();
+  Variants variants;
+  for (auto [number, step] : llvm::enumerate(steps)) {
+    bool isLast = number + 1 == steps.size(),
+         takesZero = givesZeroToFirst() ? number == 0 : isLast;
+    Size margin = key - (number > 0 ? steps[number - 1].most + 1 : 1);
+    if (takesZero)
+      margin = number > 0 ? margin.max(key * -1) : 0;
+    if (!isLast)
+      margin = margin.min(Size(step.most) - key);
+    auto add = [&](Variant variant, const Size &own) {
+      variant.when = base.when * own.isNotNegative();
+      // What lies below the least size needs no guard.
+      if (number == 0 || takesZero || symbols.size() > 1 ||
+          raiseLeast(variant, symbols[0],
+                     steps[number - 1].plain.narrowing[symbols[0]].bound + 1))
+        variants.push_back(variant);
+    };
+    for (auto [alignment, variant] : llvm::zip(alignments, step.aligned)) {
+      if (!variant || isSide)
+        continue;
+      Size rest = 0;
+      for (const Symbol &symbol : alignment.symbols)
+        rest = rest + Size(symbol).mod(alignment.multiple);
+      add(*variant, margin.min(rest * -1));
+      margin = margin.min(rest - 1);
+    }
+    add(step.plain, margin);
+  }
+  return variants;
+}
+
+/// Divides by the sides from this one on, and then by the key.
+static LogicalResult divide(WorkOp work, Target target, const Variant &base,
+                            size_t side, Variants &all) {
+  std::optional<Planner> planner;
+  bool isSide;
+  {
+    FailureOr<NarrowedWork> copy = NarrowedWork::get(work, base.narrowing);
+    if (failed(copy))
+      return failure();
+    Steering steering = copy->shape->getSteering(base.schedule);
+    isSide = side < steering.sides.size();
+    if (isSide) {
+      auto [size, most, gainsFromBound] = steering.sides[side];
+      // The key's own steps narrow its symbols.
+      bool isNew = llvm::any_of(size.getSymbols(), [&](const Symbol &symbol) {
+        return !llvm::is_contained(steering.key.getSymbols(), symbol);
+      });
+      steering.key = isNew ? size : 0;
+      steering.ladder = {most};
+      steering.gainsFromBound = gainsFromBound;
+      steering.batch = 1;
+    }
+    planner.emplace(work, target, base, *copy, steering, isSide);
+  }
+  FailureOr<Variants> variants = planner->run();
+  if (failed(variants))
+    return failure();
+  for (const Variant &variant : *variants) {
+    if (!isSide)
+      all.push_back(variant);
+    else if (failed(divide(work, target, variant, side + 1, all)))
+      return failure();
+  }
+  return success();
+}
+
+FailureOr<Variants> symbolic::planVariants(WorkOp work, Target target) {
+  Variant base;
+  if (std::optional<Size> when = readSize(work->getAttr(kWhenAttrName)))
+    base = {Narrowing::assume(*when), {}, *when};
+  {
+    FailureOr<NarrowedWork> copy = NarrowedWork::get(work, base.narrowing);
+    FailureOr<PlannedWork> plan = failed(copy)
+                                      ? FailureOr<PlannedWork>()
+                                      : PlannedWork::get(copy->work, target);
+    if (failed(plan))
+      return failure();
+    base.schedule = plan->schedule;
+  }
+  Variants variants;
+  if (failed(divide(work, target, base, 0, variants)))
+    return failure();
+  return variants;
+}
