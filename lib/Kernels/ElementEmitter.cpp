@@ -6,6 +6,7 @@
 
 #include "Windows.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/ScopeExit.h"
@@ -104,7 +105,9 @@ Values ElementEmitter::emitIn(Branch &branch, ValueRange otherwise,
   Values results = builder.ifThenElse(branch.condition, emitTaken, [&] {
     Values skipped(otherwise);
     for (Value scalar : llvm::make_second_range(computed()))
-      skipped.push_back(builder.getZero(scalar.getType()));
+      skipped.push_back(LLVM::isCompatibleType(scalar.getType())
+                            ? LLVM::UndefOp::create(builder, scalar.getType())
+                            : builder.getZero(scalar.getType()));
     return skipped;
   });
   for (auto [entry, result] :

@@ -51,6 +51,24 @@ static std::pair<Value, Value> divide(ImplicitLocOpBuilder &builder,
           arith::MinUIOp::create(builder, rest, less)};
 }
 
+/// The min of a quotient and a size, if the dividend shows that it is the
+/// quotient. Only the prover needs such a clamp.
+static Operation *findNeedlessClamp(ThreadBuilder &ranges, Operation *op) {
+  auto getSize = [](Operation *user) {
+    return user->getOperand(1).getDefiningOp<SizeOp>().getValue().getValue();
+  };
+  if (!isa<arith::DivUIOp>(op) || !op->hasOneUse())
+    return nullptr;
+  Operation *clamp = *op->user_begin();
+  Index dividend = ranges.analyze(op->getOperand(0));
+  bool isNeedless =
+      isa<arith::MinSIOp>(clamp) &&
+      clamp->getOperand(1).getDefiningOp<SizeOp>() &&
+      ranges.space.getRange(dividend).low >= 0 &&
+      ranges.staysBelow(dividend, (getSize(clamp) + 1) * getSize(op));
+  return isNeedless ? clamp : nullptr;
+}
+
 static void expandDivisions(gpu::GPUFuncOp kernel, bool isNarrow) {
   SmallVector<Operation *> divisions;
   kernel.walk([&](Operation *op) {
@@ -65,6 +83,12 @@ static void expandDivisions(gpu::GPUFuncOp kernel, bool isNarrow) {
   auto greatest = llvm::map_to_vector(divisions, [&](Operation *op) {
     return ranges.space.getRange(ranges.analyze(op->getOperand(0))).high;
   });
+  for (Operation *clamp : llvm::map_to_vector(
+           divisions, std::bind_front(findNeedlessClamp, std::ref(ranges))))
+    if (clamp) {
+      clamp->getResult(0).replaceAllUsesWith(clamp->getOperand(0));
+      clamp->erase();
+    }
   for (auto [op, most] : llvm::zip_equal(divisions, greatest)) {
     auto divisor = op->getOperand(1).getDefiningOp<SizeOp>();
     ImplicitLocOpBuilder builder(op->getLoc(), op);

@@ -296,7 +296,7 @@ Size Size::floorDiv(const Size &by) const {
                      {},
                      *this,
                      divisor,
-                     std::min<int64_t>(getLeast(), 0),
+                     getLeast() / (getLeast() < 0 ? 1 : divisor.getBound()),
                      std::max<int64_t>(getBound(), 0) / divisor.getLeast()});
   }
   int64_t number = divisor.getConstant(), common = number;

@@ -19,6 +19,8 @@ struct ElementwiseShape final : WorkShape {
   /// Whether an element's coordinates matter, and not only its number.
   bool hasCoordinates = false;
 
+  int64_t findDistanceInRow(const Schedule &schedule) const;
+
   Steering getSteering(const Schedule &) const override {
     return {.wantsAlignment = hasCoordinates};
   }
@@ -65,6 +67,16 @@ bool ElementwiseShape::checkSchedule(ScheduleChecker &check) const {
          check.hasUnroll(check.schedule.vector);
 }
 
+/// How far apart a thread's vectors are if they lie in one row of a dynamic
+/// tensor, and a warp still covers whole sectors. Otherwise 0.
+int64_t ElementwiseShape::findDistanceInRow(const Schedule &schedule) const {
+  int64_t step = schedule.unroll * schedule.vector;
+  if (covered.isPrefix() || !hasCoordinates ||
+      covered.getAlignment() % (4 * step) != 0)
+    return 0;
+  return std::gcd(covered.getAlignment() / step, kWarpSize) * schedule.vector;
+}
+
 Candidates ElementwiseShape::listCandidates(WorkOp work, Target target) const {
   MemoryModel model(work, target);
   int64_t vector = kVectorBytes / getNarrowestElementBytes(work, size / 2);
@@ -80,8 +92,9 @@ Candidates ElementwiseShape::listCandidates(WorkOp work, Target target) const {
                       .vector = vector,
                       .unroll = unroll};
     // With one vector a thread, the memory is already saturated.
+    double gain = findDistanceInRow(schedule) ? -0.01 : 0.01;
     model.add(schedule,
-              model.estimate(schedule, vectors, 1, 1) * (1 + 0.01 * unroll));
+              model.estimate(schedule, vectors, 1, 1) * (1 + gain * unroll));
   }
   return model.candidates;
 }
@@ -101,9 +114,8 @@ void ElementwiseShape::emit(Kernel &kernel) const {
   const Schedule &schedule = kernel.schedule;
   Size count = covered.count(), vectors = count.floorDiv(schedule.vector),
        whole = vectors * schedule.vector, tail = count.mod(schedule.vector);
-  Index block = builder.getBlock(), thread = builder.getThread();
-  // A guard around all of a thread's work keeps its vectors packed.
-  bool guardsAll = schedule.unroll == 1 && !count.isConstant();
+  Index block = builder.getBlock(), thread = builder.getThread(),
+        own = block * schedule.threads + thread;
   auto emitVectors = [&] {
     Indices positions;
     Values conditions;
@@ -114,21 +126,36 @@ void ElementwiseShape::emit(Kernel &kernel) const {
         positions.push_back(builder.expand(
             covered,
             builder.confineBelow(vector, vectors) * schedule.vector + lane));
-        conditions.push_back(guardsAll ? builder.getBool(true) : builder.isBelow(vector, vectors));
+        conditions.push_back(builder.isBelow(vector, vectors));
       }
     }
     kernel.elements.emitOutputs(positions, conditions);
   };
-  if (guardsAll)
-    builder.ifThen(builder.isBelow(block * schedule.threads + thread, vectors),
-                   emitVectors);
+  // Its vectors share one guard, and the divisions that find their row.
+  Size threads = vectors.floorDiv(schedule.unroll);
+  auto emitInRow = [&] {
+    int64_t apart =
+        schedule.unroll > 1 ? findDistanceInRow(schedule) / schedule.vector : 1;
+    Index number = builder.confineBelow(own, threads),
+          first = builder.space.floorDiv(number, apart) * apart * schedule.unroll +
+                  builder.space.mod(number, apart);
+    Indices positions;
+    for (int64_t step : llvm::seq(schedule.unroll))
+      for (const Index &element :
+           getRun((first + step * apart) * schedule.vector, schedule.vector))
+        positions.push_back(builder.expand(covered, element));
+    kernel.elements.emitOutputs(positions,
+                                Values(positions.size(), builder.getBool(true)));
+  };
+  if (!count.isConstant() && (schedule.unroll == 1 || findDistanceInRow(schedule)))
+    builder.ifThen(builder.isBelow(own, threads), emitInRow);
   else if (tail == 0)
     emitVectors();
   else
     builder.ifThen(builder.isBelow(0, vectors), emitVectors);
 
   // The first threads also take one each of the elements after the last vector.
-  builder.ifThen(builder.isBelow(block * schedule.threads + thread, tail), [&] {
+  builder.ifThen(builder.isBelow(own, tail), [&] {
     Index element = builder.confineBelow(thread, tail) + builder.getSize(whole);
     kernel.elements.emitOutputs(builder.expand(covered, element),
                                 builder.getBool(true));

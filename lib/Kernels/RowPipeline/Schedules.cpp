@@ -125,8 +125,8 @@ Candidates RowShape::listCandidates(WorkOp work, Target target) const {
     int64_t passes = holds ? 1 : static_cast<int64_t>(levels.size()) + 1;
     double waste = getGrainPenalty(grain, lanes, beside, vector * elementBytes,
                                    length * elementBytes, count * elementBytes);
-    double idle = static_cast<double>(perLane * lanes) /
-                  static_cast<double>(vectors) *
+    double idle = static_cast<double>(roundUp(fewest, lanes)) /
+                  static_cast<double>(fewest) *
                   static_cast<double>(roundUp(groups, beside)) /
                   static_cast<double>(groups);
     double crowding = 1 + 0.003 * static_cast<double>(schedule.unroll * step);

@@ -69,6 +69,10 @@ Candidates TransposeShape::listCandidates(WorkOp work, Target target) const {
   Schedule schedule{.threads = std::min<int64_t>(side * side, 256),
                     .vector = vector,
                     .tileM = side * vector};
+  // Two squares share a thread's arithmetic of dynamic sizes.
+  if (!(down.isWhole() && along.isWhole()) && schedule.threads == side * side &&
+      2 * vector * vector <= kMostElementsOfStep)
+    schedule.threads /= 2;
   model.add(schedule,
             model.estimate(schedule, divideCeilSigned(size, vector), 1, 1));
   return model.candidates;

@@ -45,12 +45,18 @@ static Symbol trim(const Symbol &symbol, const Size &when) {
   return low <= high && high - low < last - first ? between(low, high) : symbol;
 }
 
+bool Narrowing::restrict(const Size &when) {
+  Size own = when.substitute(*this);
+  for (const Symbol &symbol : own.getSymbols())
+    if (symbol.least >= 0)
+      (*this)[symbol] = trim(symbol, own);
+  return own != 0;
+}
+
 Narrowing Narrowing::assume(const Size &when) {
   Narrowing narrowing;
+  narrowing.restrict(when);
   SmallVector<Symbol> symbols = when.getSymbols();
-  for (const Symbol &symbol : symbols)
-    if (symbol.least >= 0)
-      narrowing[symbol] = trim(symbol, when);
   // A limit on a product narrows neither factor, but a typical call obeys it.
   Narrowing lower = narrowing;
   while (when.substitute(lower).getTypical() == 0)

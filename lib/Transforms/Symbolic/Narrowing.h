@@ -17,8 +17,11 @@ int64_t getFirst(const Symbol &symbol);
 /// Declarations that replace those of their names.
 class Narrowing {
 public:
-  /// What holds in every call for which `when` is not 0.
+  /// What holds in every call for which `when` is not 0, with typical sizes
+  /// among those.
   static Narrowing assume(const Size &when);
+  /// Adds what follows where `when` is not 0. False if it is known to be.
+  bool restrict(const Size &when);
 
   Symbol &operator[](const Symbol &symbol) {
     return symbols.try_emplace(symbol.name, symbol).first->second;

@@ -81,39 +81,6 @@ private:
 };
 } // namespace
 
-/// Whether it is a product of symbols, or a multiple of one plus a constant.
-/// Then it grows with each, and is 0 if one is or else positive.
-static bool isSimple(const Size &key) {
-  ArrayRef<Size::Term> terms = key.getTerms();
-  bool hasConstant = key.getConstant() != 0;
-  return terms.size() == 1U + hasConstant && terms[0].factor > 0 &&
-         (!hasConstant || terms[0].atoms.size() == 1) &&
-         llvm::all_of(terms[0].atoms, [](auto &atom) {
-           return atom->kind == Size::Atom::Variable && atom->least >= 0;
-         });
-}
-
-/// A key such as a split's number of parts steers through its one symbol.
-static Steering simplify(Steering steering) {
-  SmallVector<Symbol> symbols = steering.key.getSymbols();
-  if (symbols.size() != 1 || isSimple(steering.key) || symbols[0].least < 0)
-    return steering;
-  auto values = llvm::seq_inclusive(symbols[0].least, symbols[0].bound);
-  for (int64_t &end : steering.ladder)
-    end = symbols[0].least - 1 +
-          (llvm::partition_point(
-               values,
-               [&](int64_t value) {
-                 auto fix = [&](const Symbol &) { return Size(value); };
-                 return steering.key.substitute(fix).getConstant() <= end;
-               }) -
-           values.begin());
-  llvm::sort(steering.ladder);
-  steering.ladder.erase(llvm::unique(steering.ladder), steering.ladder.end());
-  steering.key = Size(symbols[0]);
-  return steering;
-}
-
 /// The symbol that is the length of the buffer's rows, if one is.
 static std::optional<Symbol> findRowLength(BlockArgument argument,
                                            const Steering &steering) {
@@ -126,15 +93,17 @@ static std::optional<Symbol> findRowLength(BlockArgument argument,
   if (!symbol || run.extent % kLongestVector != 0 ||
       (storage.getExtent() == run.extent && !steering.alignsSoleRows) ||
       llvm::any_of(argument.getOwner()->getArguments(), [&](Value other) {
-        return getStorage(other).getAlignment() > 1 &&
-               getStorage(other).count().divideExactly(storage.count());
+        Coverage rows = getStorage(other);
+        return rows.getAlignment() > 1 &&
+               rows.count().divideExactly(storage.count()).value_or(1) != 1;
       }))
     return std::nullopt;
   return *symbol;
 }
 
-/// That all rows are whole vectors, or else those that are read, of each width.
-static SmallVector<Alignment, 0> listAlignments(WorkOp work,
+/// That the rows are whole vectors, of each width. A ring needs that only of
+/// those that it reads.
+static SmallVector<Alignment, 0> listAlignments(WorkOp work, bool hasRing,
                                                 const Steering &steering) {
   Alignment all, read;
   int64_t bytes = kVectorBytes;
@@ -153,7 +122,7 @@ static SmallVector<Alignment, 0> listAlignments(WorkOp work,
     return {};
   all.multiple = read.multiple = std::min(kVectorBytes / bytes, kLongestVector);
   SmallVector<Alignment, 0> alignments{all};
-  if (!read.symbols.empty() && read.symbols != all.symbols)
+  if (hasRing && !read.symbols.empty() && read.symbols != all.symbols)
     alignments.push_back(read);
   for (int64_t multiple = all.multiple / 2; multiple > 1; multiple /= 2)
     alignments.push_back({alignments.back().symbols, multiple});
@@ -163,14 +132,14 @@ static SmallVector<Alignment, 0> listAlignments(WorkOp work,
 Planner::Planner(WorkOp work, Target target, const Variant &base,
                  const NarrowedWork &copy, const Steering &steering,
                  bool isSide)
-    : work(work), target(target), base(base), steering(simplify(steering)),
+    : work(work), target(target), base(base), steering(steering),
       isSide(isSide), keepsNeighbours(!isSide && copy.shape->fillsRegisters()) {
-  const Symbol *key = this->steering.key.asSymbol();
+  const Symbol *key = steering.key.asSymbol();
   if (!isSide && key && key->divisor < steering.multiple &&
       steering.multiple % key->divisor == 0)
     alignments = {{{*key}, steering.multiple}};
   else if (steering.wantsAlignment)
-    alignments = listAlignments(copy.work, steering);
+    alignments = listAlignments(copy.work, base.schedule.stages > 0, steering);
 }
 
 /// For keys from 1 to `most`.
@@ -178,8 +147,6 @@ Narrowing Planner::narrow(int64_t most, bool isLast) const {
   const Size &key = steering.key;
   Narrowing narrowing = base.narrowing;
   SmallVector<Symbol> symbols = key.getSymbols();
-  if (!isSimple(key))
-    return narrowing;
   // With no word on the batch, any order of magnitude is as likely. Tiles for
   // too small a batch cost less than tiles for too large a one.
   for (const Symbol &symbol : steering.batch.getSymbols())
@@ -197,32 +164,14 @@ Narrowing Planner::narrow(int64_t most, bool isLast) const {
          narrowing.scale(symbols, /*grows=*/false)) {
   }
 
-  for (const Symbol &symbol : symbols) {
-    auto evaluate = [&](int64_t value) {
-      return key
-          .substitute([&](const Symbol &other) {
-            return Size(other == symbol ? value : getFirst(other));
-          })
-          .getConstant();
-    };
-    auto multiples = llvm::seq_inclusive(getFirst(symbol) / symbol.divisor,
-                                         symbol.bound / symbol.divisor);
-    int64_t count =
-        llvm::partition_point(multiples,
-                              [&](int64_t each) {
-                                return evaluate(each * symbol.divisor) <= most;
-                              }) -
-        multiples.begin();
-    int64_t last =
-        getFirst(symbol) + std::max<int64_t>(count - 1, 0) * symbol.divisor;
-    Symbol &own = narrowing[symbol];
-    own.typical = std::min(own.typical, last);
-    if (isLast)
-      continue;
-    own.bound = last;
-    if (evaluate(0) <= 0 && !givesZeroToFirst())
-      own.least = getFirst(symbol);
-  }
+  Narrowing limited = narrowing;
+  if (!givesZeroToFirst())
+    limited.restrict((key - 1).isNotNegative());
+  limited.restrict((most - key).isNotNegative());
+  if (!isLast)
+    return limited;
+  for (const Symbol &symbol : symbols)
+    narrowing[symbol].typical = limited[symbol].typical;
   return narrowing;
 }
 
@@ -260,7 +209,7 @@ FailureOr<Schedule> Planner::choose(const Narrowing &narrowing,
 /// The greatest key of each step but the last.
 SmallVector<int64_t> Planner::listEnds() const {
   const Size &key = steering.key;
-  if (!isSimple(key) || key.isConstant())
+  if (key.isConstant())
     return {};
   int64_t typical = key.getTypical();
   SmallVector<int64_t> ends;
@@ -272,8 +221,9 @@ SmallVector<int64_t> Planner::listEnds() const {
   auto runsFor = [&](int64_t most) {
     return base.when.substitute(narrow(most, /*isLast=*/true)).getTypical();
   };
-  auto takeFirst = [](const Symbol &symbol) { return Size(getFirst(symbol)); };
-  int64_t first = std::max<int64_t>(key.substitute(takeFirst).getConstant(), 1);
+  Narrowing positive;
+  positive.restrict((key - 1).isNotNegative());
+  int64_t first = std::max<int64_t>(key.substitute(positive).getLeast(), 1);
   llvm::erase_if(ends, [&](int64_t end) {
     return end >= key.getBound() || end < first ||
            !runsFor(end > typical / 2 ? 2 * end : end);
@@ -345,22 +295,14 @@ FailureOr<Variants> Planner::run() {
   return addConditions(steps);
 }
 
-/// Says whether the symbol keeps a value.
-static bool raiseLeast(Variant &variant, const Symbol &symbol, int64_t least) {
-  Symbol &own = variant.narrowing[symbol];
-  own.least = std::max(own.least, least);
-  own.typical = std::max(own.typical, getFirst(own));
-  return own.findFault().empty();
-}
-
 Variants Planner::addConditions(MutableArrayRef<Step> steps) const {
   const Size &key = steering.key;
-  SmallVector<Symbol> symbols = key.getSymbols();
   Variants variants;
   for (auto [number, step] : llvm::enumerate(steps)) {
     bool isLast = number + 1 == steps.size(),
          takesZero = givesZeroToFirst() ? number == 0 : isLast;
-    Size margin = key - (number > 0 ? steps[number - 1].most + 1 : 1);
+    Size above = key - (number > 0 ? steps[number - 1].most + 1 : 1),
+         margin = above;
     if (takesZero)
       margin = number > 0 ? margin.max(key * -1) : 0;
     if (!isLast)
@@ -368,9 +310,8 @@ Variants Planner::addConditions(MutableArrayRef<Step> steps) const {
     auto add = [&](Variant variant, const Size &own) {
       variant.when = base.when * own.isNotNegative();
       // What lies below the least size needs no guard.
-      if (number == 0 || takesZero || symbols.size() > 1 ||
-          raiseLeast(variant, symbols[0],
-                     steps[number - 1].plain.narrowing[symbols[0]].bound + 1))
+      if (number == 0 || takesZero || key.getSymbols().size() > 1 ||
+          variant.narrowing.restrict(above.isNotNegative()))
         variants.push_back(variant);
     };
     for (auto [alignment, variant] : llvm::zip(alignments, step.aligned)) {
