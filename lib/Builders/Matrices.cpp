@@ -26,8 +26,12 @@ int64_t tile::getThreadCount(Operation *op) {
 static Index evaluate(ThreadBuilder &builder, ViewOp view, AffineExpr expression,
                       const Place &place) {
   Indices symbols;
-  for (Value symbol : view.getSymbols())
+  for (Value symbol : view.getSymbols()) {
+    // Only the builder's own value of a size compares equal to its others.
+    if (auto size = symbol.getDefiningOp<SizeOp>())
+      symbol = builder.getSizeValue(size.getValue().getValue(), size.getType());
     symbols.push_back(builder.analyze(symbol));
+  }
   return builder.space.evaluate(expression, {place.row, place.column}, symbols);
 }
 

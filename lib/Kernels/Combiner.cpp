@@ -100,28 +100,33 @@ Values Walk::forEachStep(ThreadBuilder &builder, ValueRange initial,
     return body(places, wanted, running);
   };
   Size steps = countSteps();
-  int64_t perStep = getUnroll(*this), vectors = lanes * perStep;
-  if (length.isConstant() || inRuns || span.getBound() <= vectors * vector)
+  int64_t perStep = getUnroll(*this), apart = inRuns ? 1 : lanes,
+          ofStep = apart * perStep;
+  if (length.isConstant() || span.getBound() <= lanes * perStep * vector)
     return builder.forEach(0, builder.getSize(steps), initial, guarded);
 
-  // The whole steps of a dynamic line need no guards.
+  // The whole steps of a dynamic line need no guards. These count vectors.
+  IndexSpace &space = builder.space;
+  Index start = space.floorDiv(begin, vector),
+        skipped = inRuns ? builder.multiply(lane, steps * perStep) : 0;
   auto unguarded = [&](const Index &step, ValueRange running) {
-    Index first = builder.confineBelow(
-        builder.space.floorDiv(begin, vector) + step * vectors,
-        length.floorDiv(vector) - vectors + 1);
+    Index first = builder.confineBelow(start + skipped + step * ofStep,
+                                       length.floorDiv(vector) - ofStep + 1);
     Indices places;
     for (int64_t part : llvm::seq(perStep))
-      for (const Index &place :
-           getRun((first + part * lanes + lane) * vector, vector))
+      for (const Index &place : getRun(
+               (first + part * apart + (inRuns ? 0 : lane)) * vector, vector))
         places.push_back(builder.expand(line, place));
     return body(places, Values(places.size(), builder.getBool(true)), running);
   };
-  Index whole = builder.getSize(span.floorDiv(vectors * vector)),
+  Index whole = builder.getSize(span.floorDiv(ofStep * vector)),
         end = builder.getSize(steps);
-  if (begin != Index(0)) {
-    Index left = builder.max(builder.getSize(length) - begin, 0);
-    whole = builder.min(whole, builder.space.floorDiv(left, vectors * vector));
-    end = builder.min(end, whole + 1);
+  if (start + skipped != Index(0)) {
+    Index left = builder.min(builder.getSize(length.floorDiv(vector)) - start,
+                             builder.getSize(span.floorDiv(vector)));
+    left = builder.max(left - skipped, 0);
+    whole = builder.min(end, space.floorDiv(left, ofStep));
+    end = builder.min(end, space.floorDiv(left + ofStep - 1, ofStep));
   }
   return builder.forEach(
       whole, end, builder.forEach(0, whole, initial, unguarded), guarded);

@@ -180,43 +180,74 @@ Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
       .DefaultUnreachable("analyzeWork leaves no hero for the emitter");
 }
 
-/// A concatenate of dynamic parts has become a select or an update. If all the
-/// elements come from one part, a branch spares them the other. Otherwise this
-/// gives none.
+/// Each element from one of two sources. Those of one condition take a branch
+/// together, and the sources are given their numbers.
+Values ElementEmitter::emitEither(ValueRange conditions, SomeElements onTrue,
+                                  SomeElements onFalse) {
+  llvm::MapVector<Value, SmallVector<size_t>> byCondition;
+  for (auto [number, condition] : llvm::enumerate(conditions))
+    byCondition[condition].push_back(number);
+  Values values(conditions.size());
+  for (auto &[condition, numbers] : byCondition) {
+    Values results =
+        avoidsBranches
+            ? onTrue(numbers)
+            : builder.ifThenElse(
+                  condition, [&] { return onTrue(numbers); },
+                  [&] { return onFalse(numbers); });
+    if (avoidsBranches)
+      for (auto [result, other] : llvm::zip_equal(results, onFalse(numbers)))
+        result = builder.select(condition, result, other);
+    for (auto [number, result] : llvm::zip_equal(numbers, results))
+      values[number] = result;
+  }
+  return values;
+}
+
+template <typename Range>
+static auto pick(const Range &all, ArrayRef<size_t> numbers) {
+  return llvm::map_to_vector(numbers, [&](size_t each) { return all[each]; });
+}
+
+/// A concatenate of dynamic parts has become an update or a select. Its
+/// elements are spared the part that they are not from. Any other op gives none.
 Values ElementEmitter::emitJoined(Operation *op, ArrayRef<Index> positions) {
-  if (avoidsBranches)
-    return {};
   auto isSize = [](Value start) { return start.getDefiningOp<SizeOp>(); };
+  auto from = [&](Value tensor, ArrayRef<Index> all) {
+    return [=, this](ArrayRef<size_t> some) {
+      return emit(tensor, pick(all, some));
+    };
+  };
   if (auto update = dyn_cast<DynamicUpdateSliceOp>(op);
       update && llvm::any_of(update.getStartIndices(), isSize)) {
-    auto sources = llvm::map_to_vector(positions, [&](const Index &position) {
-      return locate(update.getUpdateMutable(), position);
-    });
-    if (!llvm::all_equal(llvm::map_range(sources, std::mem_fn(&Source::isRead))))
-      return {};
-    Indices own = llvm::map_to_vector(sources, std::mem_fn(&Source::position));
-    return builder.ifThenElse(
-        sources[0].isRead, [&] { return emit(update.getUpdate(), own); },
-        [&] { return emit(update.getOperand(), positions); });
+    Indices inUpdate;
+    Values conditions;
+    for (const Index &position : positions) {
+      Source source = locate(update.getUpdateMutable(), position);
+      inUpdate.push_back(source.position);
+      conditions.push_back(source.isRead);
+    }
+    return emitEither(conditions, from(update.getUpdate(), inUpdate),
+                      from(update.getOperand(), positions));
   }
   std::optional<SizeChoice> choice = SizeChoice::match(op);
-  if (!choice || !isa_and_present<GatherOp>(choice->later.getDefiningOp()))
+  if (!choice || !choice->later.getDefiningOp<GatherOp>() || avoidsBranches)
     return {};
-  Values conditions = emit(op->getOperand(0), positions);
-  if (!llvm::all_equal(conditions))
-    return {};
-  auto emitEarlier = [&] {
-    ArrayRef<int64_t> sizes = getSizes(op->getResult(0));
-    auto confine = [&](const Index &position) {
-      Indices place = builder.space.delinearize(position, sizes);
-      place[choice->dimension] = builder.confineBelow(
-          place[choice->dimension], choice->size.getValue().getValue().max(0));
-      return builder.space.linearize(place, sizes);
-    };
-    return emit(choice->earlier, llvm::map_to_vector(positions, confine));
+  // Under the branch, the first part is known to have the element.
+  ArrayRef<int64_t> sizes = getSizes(op->getResult(0));
+  auto confine = [&](const Index &position) {
+    Indices place = builder.space.delinearize(position, sizes);
+    place[choice->dimension] = builder.confineBelow(
+        place[choice->dimension], choice->size.getValue().getValue().max(0));
+    return builder.space.linearize(place, sizes);
   };
-  return builder.ifThenElse(conditions[0], emitEarlier,
-                            [&] { return emit(choice->later, positions); });
+  return emitEither(
+      emit(op->getOperand(0), positions),
+      [&](ArrayRef<size_t> some) {
+        return emit(choice->earlier,
+                    llvm::map_to_vector(pick(positions, some), confine));
+      },
+      from(choice->later, positions));
 }
 
 Value ElementEmitter::emitIota(IotaOp iota, const Index &position) {
@@ -349,35 +380,18 @@ Values ElementEmitter::emitOperands(MutableArrayRef<OpOperand> operands,
   size_t half = operands.size() / 2;
   int64_t dimension = concatenate.getDimension(),
           middle = getOperandStart(operands[half]);
-  llvm::MapVector<Value, SmallVector<size_t>> byCondition;
-  for (auto [number, position] : llvm::enumerate(positions)) {
+  Values conditions = llvm::map_to_vector(positions, [&](const Index &position) {
     Indices place = builder.space.delinearize(position, getSizes(concatenate));
-    byCondition[builder.isLess(place[dimension], middle)].push_back(number);
-  }
-  Values values(positions.size());
-  for (auto &[condition, numbers] : byCondition) {
-    Indices some;
-    Values rest;
-    for (size_t number : numbers) {
-      some.push_back(positions[number]);
-      rest.push_back(others[number]);
-    }
-    auto emitEarly = [&] {
-      return emitOperands(operands.take_front(half), wanted, some, rest);
+    return builder.isLess(place[dimension], middle);
+  });
+  auto from = [&](MutableArrayRef<OpOperand> part) {
+    return [&, part](ArrayRef<size_t> some) {
+      return emitOperands(part, wanted, pick(positions, some),
+                          pick(others, some));
     };
-    auto emitLate = [&] {
-      return emitOperands(operands.drop_front(half), wanted, some, rest);
-    };
-    Values results = avoidsBranches
-                         ? emitEarly()
-                         : builder.ifThenElse(condition, emitEarly, emitLate);
-    if (avoidsBranches)
-      for (auto [result, late] : llvm::zip_equal(results, emitLate()))
-        result = builder.select(condition, result, late);
-    for (auto [number, result] : llvm::zip_equal(numbers, results))
-      values[number] = result;
-  }
-  return values;
+  };
+  return emitEither(conditions, from(operands.take_front(half)),
+                    from(operands.drop_front(half)));
 }
 
 Index ElementEmitter::emitIndex(Value tensor, const Index &position,

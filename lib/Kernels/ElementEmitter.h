@@ -96,6 +96,9 @@ public:
 private:
   Values compute(mlir::Value tensor, llvm::ArrayRef<Index> positions);
   mlir::Value pickLane(mlir::ValueRange vector, const Index &position);
+  using SomeElements = llvm::function_ref<Values(llvm::ArrayRef<size_t>)>;
+  Values emitEither(mlir::ValueRange conditions, SomeElements onTrue,
+                    SomeElements onFalse);
   Values emitJoined(mlir::Operation *op, llvm::ArrayRef<Index> positions);
   mlir::Value emitIota(IotaOp iota, const Index &position);
   Values emitShapeOp(mlir::Operation *op, llvm::ArrayRef<Index> positions);

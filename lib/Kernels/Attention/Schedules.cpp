@@ -324,7 +324,7 @@ Steering AttentionShape::getSteering(const Schedule &) const {
   Steering steering = held.isWhole()
                           ? Steering::byOctaves(batches.count(), 1)
                           : Steering::byOctaves(held.count(), batches.count());
-  steering.sides = {{streamed.count(), 32, /*gainsFromBound=*/true}};
+  steering.sides = {{streamed.count(), 32, /*gainsFromBound=*/true}, {streamed.count(), 64}};
   // Each streamed row's numbers would need a clamped address of their own.
   if (holdsKeys() && !held.isWhole() && streamed.count() == held.count())
     steering.multiple = kWholeTiles;

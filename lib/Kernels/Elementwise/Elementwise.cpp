@@ -92,9 +92,11 @@ Candidates ElementwiseShape::listCandidates(WorkOp work, Target target) const {
                       .vector = vector,
                       .unroll = unroll};
     // With one vector a thread, the memory is already saturated.
-    double gain = findDistanceInRow(schedule) ? -0.01 : 0.01;
-    model.add(schedule,
-              model.estimate(schedule, vectors, 1, 1) * (1 + gain * unroll));
+    // But two share some of its arithmetic of dynamic sizes.
+    bool shares = findDistanceInRow(schedule) ||
+                  (hasCoordinates && !covered.isPrefix() && vector <= 4);
+    model.add(schedule, model.estimate(schedule, vectors, 1, 1) *
+                            (1 + (shares ? -0.01 : 0.01) * unroll));
   }
   return model.candidates;
 }

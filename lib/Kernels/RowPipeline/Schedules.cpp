@@ -60,7 +60,7 @@ Steering RowShape::getSteering(const Schedule &) const {
   if (places.isWhole())
     return {lines.count(), {256}, /*wantsAlignment=*/true};
   // A row is held only if its bound fits the registers.
-  Steering steering = Steering::byOctaves(places.count(), 1, 4, 16384);
+  Steering steering = Steering::byOctaves(places.count(), lines.count(), 4, 16384);
   steering.wantsAlignment = true;
   steering.gainsFromBound = places.count().getSymbols().size() == 1;
   return steering;
