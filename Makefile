@@ -13,7 +13,7 @@ export ACCY_BIN := $(CURDIR)/$(BUILD)/bin
 export PYTHONPATH := $(CURDIR)/$(BUILD)/python$(if $(PYTHONPATH),:$(PYTHONPATH))
 
 .PHONY: build demo test test-frontends test-install test-bundle install wheel wheel-slim lint format bench bench-calls gpu-bundle clean
-.PHONY: bench-timing bench-symbolic audit-costs
+.PHONY: bench-timing bench-symbolic bench-symbolic-counts audit-costs
 .PHONY: test-mutants test-generate test-torch-sweep test-vision torch-docs
 .PHONY: setup-build setup-test setup-lint setup-frontends setup-abi3 setup-bundle
 .NOTPARALLEL:
@@ -102,6 +102,9 @@ bench-timing: build setup-test
 
 bench-symbolic: build setup-test
 	@$(PYTHON) -m benchmarks.symbolic $(BENCH)
+
+bench-symbolic-counts: build setup-test
+	@$(PYTHON) -m benchmarks.symbolic_counts $(BENCH)
 
 audit-costs: build setup-test
 	@$(PYTHON) -m benchmarks.audit $(BENCH)

@@ -27,10 +27,15 @@ SmallVector<WorkOp> accy::getLaunchMembers(WorkOp work) {
   return members;
 }
 
+Size accy::getCondition(Operation *op) {
+  Size when = readSize(op->getAttr(kWhenAttrName)).value_or(1);
+  if (when.getLeast() >= 0 && when.getBound() <= 1)
+    return when;
+  return when.max(when * -1).min(1);
+}
+
 void accy::requireCondition(WorkOp work, const Size &when) {
   if (when != 1)
-    work->setAttr(
-        kWhenAttrName,
-        getSizeAttr(work.getContext(),
-                    when * readSize(work->getAttr(kWhenAttrName)).value_or(1)));
+    work->setAttr(kWhenAttrName,
+                  getSizeAttr(work.getContext(), when * getCondition(work)));
 }

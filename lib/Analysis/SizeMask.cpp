@@ -42,13 +42,15 @@ std::optional<SizeChoice> SizeChoice::match(Operation *op) {
   int64_t dimension = spread.getBroadcastDimensions()[0];
   if (countElements(spread.getOperand()) != getSizes(spread)[dimension])
     return std::nullopt;
-  return SizeChoice{op->getOperand(1), op->getOperand(2), test->size, dimension};
+  return SizeChoice{op->getOperand(1), op->getOperand(2), test->size,
+                    dimension};
 }
 
 std::optional<SizeMask> SizeMask::match(Operation *op) {
   std::optional<SizeChoice> choice = SizeChoice::match(op);
-  if (!choice || getSplatValue(choice->later) !=
-                     Builder(op).getZeroAttr(getElementTypeOrSelf(choice->later)))
+  if (!choice ||
+      getSplatValue(choice->later) !=
+          Builder(op).getZeroAttr(getElementTypeOrSelf(choice->later)))
     return std::nullopt;
   return SizeMask{choice->earlier, choice->size, choice->dimension};
 }

@@ -23,8 +23,8 @@ int64_t tile::getThreadCount(Operation *op) {
   return sizes ? sizes->front() : 0;
 }
 
-static Index evaluate(ThreadBuilder &builder, ViewOp view, AffineExpr expression,
-                      const Place &place) {
+static Index evaluate(ThreadBuilder &builder, ViewOp view,
+                      AffineExpr expression, const Place &place) {
   Indices symbols;
   for (Value symbol : view.getSymbols()) {
     // Only the builder's own value of a size compares equal to its others.
@@ -121,9 +121,10 @@ locateByGuards(ThreadBuilder &builder, ViewOp view, Place place) {
   Index rest = evaluate(builder, view, inTail, place);
   if (auto [low, high] = builder.space.getRange(rest); low < 0 || high >= tail)
     return std::nullopt;
-  auto guards = llvm::map_to_vector(llvm::seq(extents.size()), [&](size_t each) {
-    return evaluate(builder, view, each + 1, place);
-  });
+  auto guards =
+      llvm::map_to_vector(llvm::seq(extents.size()), [&](size_t each) {
+        return evaluate(builder, view, each + 1, place);
+      });
   Index offset;
   // These are within so many wherever the coordinates are covered.
   std::map<Index, int64_t> implied;

@@ -191,7 +191,8 @@ Coordinates ModelBuilder::claimBelow(Operation *op, const Term &offset,
   if (!mentions(offset, count)) {
     Size stride = count;
     for (const Coverage::Run &run : coverage.getRuns()) {
-      stride = stride.divideExactly(run.size.substitute(settle)).value_or(stride);
+      stride =
+          stride.divideExactly(run.size.substitute(settle)).value_or(stride);
       if (run.isWhole() || stride == count)
         continue;
       Term step = getSize(stride);

@@ -317,7 +317,8 @@ static void combineWarps(Kernel &kernel,
 }
 
 void accy::accumulate(Kernel &kernel, MutableArrayRef<Accumulator> accumulators,
-                      Walk walk, int64_t stride, MutableArrayRef<Piece> pieces) {
+                      Walk walk, int64_t stride,
+                      MutableArrayRef<Piece> pieces) {
   if (accumulators.empty())
     return;
   auto flatten = [&] {
@@ -349,11 +350,12 @@ void accy::accumulate(Kernel &kernel, MutableArrayRef<Accumulator> accumulators,
       return fold(piece.places, piece.wanted);
     }));
   if (pieces.empty())
-    assign(walk.forEachStep(kernel.builder, flatten(),
-                            [&](ArrayRef<Index> places, ValueRange wanted, ValueRange running) {
-                              assign(running);
-                              return fold(places, wanted);
-                            }));
+    assign(walk.forEachStep(
+        kernel.builder, flatten(),
+        [&](ArrayRef<Index> places, ValueRange wanted, ValueRange running) {
+          assign(running);
+          return fold(places, wanted);
+        }));
 
   combineLanes(accumulators, stride, std::min(stride * walk.lanes, kWarpSize));
   if (walk.lanes > 1 && stride * walk.lanes > kWarpSize)

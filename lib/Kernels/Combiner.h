@@ -72,8 +72,8 @@ struct Walk {
 
   Size countSteps() const;
   /// Takes a step's places, whether each is wanted, and the running values.
-  using StepBody = llvm::function_ref<Values(llvm::ArrayRef<Index>,
-                                             mlir::ValueRange, mlir::ValueRange)>;
+  using StepBody = llvm::function_ref<Values(
+      llvm::ArrayRef<Index>, mlir::ValueRange, mlir::ValueRange)>;
   Values forEachStep(ThreadBuilder &builder, mlir::ValueRange initial,
                      StepBody body) const;
   /// The places of one step, all on the line, and whether each is wanted.

@@ -136,11 +136,10 @@ Values ElementEmitter::compute(Value tensor, ArrayRef<Index> positions) {
   // The builder may know the answer, and then needs no coordinate.
   if (std::optional<SizeTest> test = SizeTest::match(op))
     return llvm::map_to_vector(positions, [&](const Index &position) {
-      return builder.isBelow(
-          builder.space.delinearize(position,
-                                    getSizes(tensor))[test->dimension],
-          test->size.getValue().getValue().max(0).min(
- getSizes(tensor)[test->dimension]));
+      return builder.isBelow(builder.space.delinearize(
+                                 position, getSizes(tensor))[test->dimension],
+                             test->size.getValue().getValue().max(0).min(
+                                 getSizes(tensor)[test->dimension]));
     });
   if (Values joined = emitJoined(op, positions); !joined.empty())
     return joined;
@@ -189,12 +188,11 @@ Values ElementEmitter::emitEither(ValueRange conditions, SomeElements onTrue,
     byCondition[condition].push_back(number);
   Values values(conditions.size());
   for (auto &[condition, numbers] : byCondition) {
-    Values results =
-        avoidsBranches
-            ? onTrue(numbers)
-            : builder.ifThenElse(
-                  condition, [&] { return onTrue(numbers); },
-                  [&] { return onFalse(numbers); });
+    Values results = avoidsBranches
+                         ? onTrue(numbers)
+                         : builder.ifThenElse(
+                               condition, [&] { return onTrue(numbers); },
+                               [&] { return onFalse(numbers); });
     if (avoidsBranches)
       for (auto [result, other] : llvm::zip_equal(results, onFalse(numbers)))
         result = builder.select(condition, result, other);
@@ -210,7 +208,8 @@ static auto pick(const Range &all, ArrayRef<size_t> numbers) {
 }
 
 /// A concatenate of dynamic parts has become an update or a select. Its
-/// elements are spared the part that they are not from. Any other op gives none.
+/// elements are spared the part that they are not from. Any other op gives
+/// none.
 Values ElementEmitter::emitJoined(Operation *op, ArrayRef<Index> positions) {
   auto isSize = [](Value start) { return start.getDefiningOp<SizeOp>(); };
   auto from = [&](Value tensor, ArrayRef<Index> all) {
@@ -380,10 +379,12 @@ Values ElementEmitter::emitOperands(MutableArrayRef<OpOperand> operands,
   size_t half = operands.size() / 2;
   int64_t dimension = concatenate.getDimension(),
           middle = getOperandStart(operands[half]);
-  Values conditions = llvm::map_to_vector(positions, [&](const Index &position) {
-    Indices place = builder.space.delinearize(position, getSizes(concatenate));
-    return builder.isLess(place[dimension], middle);
-  });
+  Values conditions =
+      llvm::map_to_vector(positions, [&](const Index &position) {
+        Indices place =
+            builder.space.delinearize(position, getSizes(concatenate));
+        return builder.isLess(place[dimension], middle);
+      });
   auto from = [&](MutableArrayRef<OpOperand> part) {
     return [&, part](ArrayRef<size_t> some) {
       return emitOperands(part, wanted, pick(positions, some),

@@ -20,8 +20,8 @@ public:
                 mlir::Operation *update = nullptr);
   /// The same for the bulk of the work, which keeps the rest of the schedule.
   WorkOp launchBulk(WorkKind kind, llvm::SmallVector<mlir::Value> values);
-  /// Gives the `outputs` for the calls of `when`, in the place of the results of
-  /// `other`, which is for other calls or null.
+  /// Gives the `outputs` for the calls of `when`, in the place of the results
+  /// of `other`, which is for other calls or null.
   WorkOp launchInstead(WorkOp other, WorkKind kind, const Size &when);
   /// The whole work, with further outputs that its kernel uses as it likes.
   void launchWithScratch(mlir::ValueRange scratch);

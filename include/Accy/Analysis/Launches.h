@@ -10,6 +10,8 @@ namespace accy {
 /// All that `accy.joins_next` ties to a work, and itself, in their order.
 llvm::SmallVector<WorkOp> getLaunchMembers(WorkOp work);
 
+/// 1 in the calls that a work or a launch runs for, and else 0.
+Size getCondition(mlir::Operation *op);
 /// Makes the work run only where `when`, which is 0 or 1, is also 1.
 void requireCondition(WorkOp work, const Size &when);
 

@@ -46,9 +46,6 @@ struct Steering {
   /// It needs fewer registers if its key is a multiple of this.
   int64_t multiple = 1;
 
-  /// Whether a buffer that is one row must be aligned as well.
-  bool alignsSoleRows = false;
-
   /// A further size, which calls for other schedules only up to `most`.
   struct Side {
     Size size;

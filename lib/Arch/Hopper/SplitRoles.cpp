@@ -139,9 +139,12 @@ void RoleSplitter::chooseCopies() {
         getAlignedWidth(builder, view, {}, shared.getSwizzle().getMinor()) *
                 getElementBytes(shared.getElementType()) <
             kVectorBytes;
-    producerRegisters =
-        std::max(producerRegisters,
-                 copiesWords ? kStagingRegisters : kCopyingRegisters + 16);
+    // So do the rows of a dynamic image keep their coordinates.
+    bool padsSizes = view && view.getWithin() &&
+                     !builder.getCoverage(view.getBuffer()).isPrefix();
+    producerRegisters = std::max(
+        producerRegisters,
+        copiesWords || padsSizes ? kStagingRegisters : kCopyingRegisters + 16);
   });
   kernel.walk([&](StoreOp store) {
     auto load = store.getValue().getDefiningOp<LoadOp>();

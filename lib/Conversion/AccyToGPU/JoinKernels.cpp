@@ -10,6 +10,7 @@
 #include "JoinedReport.h"
 
 #include "Accy/Analysis/Indexing.h"
+#include "Accy/Analysis/Launches.h"
 #include "Accy/Dialect/Accy/Schedule.h"
 #include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
@@ -66,8 +67,9 @@ struct Buffer {
 
 class Joiner {
 public:
-  explicit Joiner(ModuleOp module) : module(module), report(module),
- declared(Signature::find(module).value_or(Signature()).getSymbols()) {}
+  explicit Joiner(ModuleOp module)
+      : module(module), report(module),
+        declared(Signature::find(module).value_or(Signature()).getSymbols()) {}
   LogicalResult run();
 
 private:
@@ -141,9 +143,8 @@ static Value createSize(ImplicitLocOpBuilder &builder, const Size &size) {
 /// where a divisor may be 0.
 Size Joiner::widen(const Size &size) const {
   return size.substitute([&](const Symbol &symbol) {
-    const auto *found = llvm::find_if(declared, [&](const Symbol &each) {
-      return each.name == symbol.name;
-    });
+    const auto *found = llvm::find_if(
+        declared, [&](const Symbol &each) { return each.name == symbol.name; });
     return Size(found == declared.end() ? symbol : *found);
   });
 }
@@ -184,10 +185,8 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
                                         : kernel.getKnownGridSizeAttr());
   Member member{launch, kernel, blocks, needed.value_or(ownBlocks),
                 getLength(kernel.getKnownBlockSizeAttr())};
-  if (std::optional<Size> when = readSize(launch->getAttr(kWhenAttrName));
-      when && !sharedWhen)
-    member.blocks = widen(
-        member.blocks * (when->getLeast() < 0 ? *when * *when : *when).min(1));
+  if (!sharedWhen)
+    member.blocks = widen(member.blocks * getCondition(launch));
   if (!ownBlocks || !member.threads || member.threads % kWarpSize != 0 ||
       !isConstantIntValue(launch.getGridSizeX(), ownBlocks) ||
       launch.getAsyncToken() || !launch.getAsyncDependencies().empty() ||

@@ -34,10 +34,11 @@ static std::pair<Value, Value> divide(ImplicitLocOpBuilder &builder,
   const Size &size = divisor.getValue().getValue();
   bool isExact = most < kScale / std::max<int64_t>(size.getBound(), 1);
   Value quotient =
-      isExact ? multiplyHigh(builder,
-                             arith::AddIOp::create(builder, dividend, dividend),
-                             Size(kScale).floorDiv(size) + 1)
-              : multiplyHigh(builder, dividend, Size(UINT32_MAX).floorDiv(size));
+      isExact
+          ? multiplyHigh(builder,
+                         arith::AddIOp::create(builder, dividend, dividend),
+                         Size(kScale).floorDiv(size) + 1)
+          : multiplyHigh(builder, dividend, Size(UINT32_MAX).floorDiv(size));
   Value rest = arith::SubIOp::create(
       builder, dividend, arith::MulIOp::create(builder, quotient, divisor));
   if (isExact)

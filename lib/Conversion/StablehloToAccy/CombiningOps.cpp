@@ -43,8 +43,9 @@ static Imported importScatter(SourceOp &source) {
   OwnedRegion combiner = importCombiner(source, 1);
   if (!combiner)
     return failure();
-  return raiseSlicing(source, source.create(ScatterOp::getOperationName(), source.operands,
-                       *attributes, combiner));
+  return raiseSlicing(source,
+                      source.create(ScatterOp::getOperationName(),
+                                    source.operands, *attributes, combiner));
 }
 
 static Imported importMap(SourceOp &source) {

@@ -125,8 +125,8 @@ static std::optional<Slicing> findSlicing(SizeTracker &sizes,
   Integers batchDims =
       getOtherDimensions(std::ssize(part), indexing.windowDims);
   Slicing slicing{Sizes(rank), Sizes(rank, 1), Integers(rank, 1), {}};
-  for (auto [dim, component] : llvm::zip_equal(
-           indexing.startDims, findComponents(sizes, indexing))) {
+  for (auto [dim, component] :
+       llvm::zip_equal(indexing.startDims, findComponents(sizes, indexing))) {
     if (!component || component->step < 0)
       return std::nullopt;
     slicing.starts[dim] = component->start;
@@ -162,9 +162,10 @@ static std::optional<Slicing> findSlicing(SizeTracker &sizes,
 static Value raise(const SizedBuilder &b, SizeTracker &sizes, GatherOp op) {
   std::optional<Slicing> slicing;
   if (op.getOperandBatchingDims().empty())
-    slicing = findSlicing(sizes, {op.getOperand(), op.getStartIndices(), op,
-                                  op.getOffsetDims(), op.getCollapsedSliceDims(),
-                                  op.getStartIndexMap(), op.getIndexVectorDim()});
+    slicing =
+        findSlicing(sizes, {op.getOperand(), op.getStartIndices(), op,
+                            op.getOffsetDims(), op.getCollapsedSliceDims(),
+                            op.getStartIndexMap(), op.getIndexVectorDim()});
   // A window may be empty along a dimension that it drops.
   if (!slicing || llvm::any_of(op.getCollapsedSliceDims(), [&](int64_t dim) {
         return op.getSliceSizes()[dim] == 0;
@@ -187,12 +188,17 @@ static Value raise(const SizedBuilder &b, SizeTracker &sizes, ScatterOp op) {
     return nullptr;
   auto &[starts, shape, strides, order] = *slicing;
   Sizes whole = sizes.get(input);
+  // JAX converts what was weakly typed.
+  if (auto copy = input.getDefiningOp<ConvertOp>();
+      copy && copy.getOperand().getType() == input.getType())
+    input = copy.getOperand();
   auto spread = input.getDefiningOp<BroadcastInDimOp>();
   bool isUniform = spread && spread.getOperand().getType().getRank() == 0;
   // A scatter of any other window is as fast, and may be done in place.
-  bool hasDynamicWindow = llvm::any_of(llvm::seq(whole.size()), [&](size_t dim) {
-    return !shape[dim].isConstant() && shape[dim] != whole[dim];
-  });
+  bool hasDynamicWindow =
+      llvm::any_of(llvm::seq(whole.size()), [&](size_t dim) {
+        return !shape[dim].isConstant() && shape[dim] != whole[dim];
+      });
   if (!isUniform &&
       (!hasDynamicWindow || llvm::count(strides, 1) != std::ssize(strides)))
     return nullptr;

@@ -149,7 +149,8 @@ static Imported importDynamicGather(SourceOp &source) {
     return failure();
   FailureOr<Sizes> window = source.evaluate(
       source.operands[2], source.getSizes(0).size(), "slice sizes");
-  return failed(window) ? Imported() : raiseSlicing(source, createGather(source, *window));
+  return failed(window) ? Imported()
+                        : raiseSlicing(source, createGather(source, *window));
 }
 
 /// With dynamic shapes, JAX gives a custom call those of its results too.

@@ -7,6 +7,8 @@
 #include "ScheduleChecker.h"
 #include "Visibility.h"
 
+#include "Accy/Support/AttributeNames.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -324,19 +326,20 @@ Steering AttentionShape::getSteering(const Schedule &) const {
   Steering steering = held.isWhole()
                           ? Steering::byOctaves(batches.count(), 1)
                           : Steering::byOctaves(held.count(), batches.count());
-  steering.sides = {{streamed.count(), 32, /*gainsFromBound=*/true}, {streamed.count(), 64}};
+  steering.sides = {{streamed.count(), 32, /*gainsFromBound=*/true},
+                    {streamed.count(), 64}};
   // Each streamed row's numbers would need a clamped address of their own.
   if (holdsKeys() && !held.isWhole() && streamed.count() == held.count())
     steering.multiple = kWholeTiles;
   return steering;
 }
 
-Candidates AttentionShape::listCandidates(WorkOp, Target target) const {
+Candidates AttentionShape::listCandidates(WorkOp work, Target target) const {
   IndexSpace space;
   Visibility visibility(*this, target.fastMath, space,
                         space.addPosition(batch));
   // Every variant would have the parts, whose sums grow with the queries.
-  bool maySplit = isa<AttentionOp>(view.op) &&
+  bool maySplit = isa<AttentionOp>(view.op) && !work->hasAttr(kWhenAttrName) &&
                   (held.isWhole() || countHeld() <= kMostPackedQueries);
   Candidates candidates;
   auto addTilings = [&](const Arch &arch, RowSplit split) {
@@ -352,8 +355,7 @@ Candidates AttentionShape::listCandidates(WorkOp, Target target) const {
           countCoveredTiles(schedule).getTypical() > target.gpu.multiprocessors)
         schedule.persistent = target.gpu.multiprocessors;
       Estimator estimator(*this, visibility, widths, tiling);
-      // Parts cannot come and go with variants, so they must also suit the
-      // smallest batch.
+      // The parts must also suit the smallest batch.
       int64_t typical = batches.countTypical(),
               least = maySplit ? batches.countLeast() : typical;
       auto rank = [&](int64_t splits) {

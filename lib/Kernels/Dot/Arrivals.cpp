@@ -57,10 +57,11 @@ static int64_t countTeams(ArrayRef<int64_t> rounds) {
 
 std::array<int64_t, 2> accy::countScratch(const DotShape &shape,
                                           const Schedule &schedule) {
-  int64_t tiles = shape.orient(schedule.swap).countTiles(schedule),
-          sums = schedule.tileM * schedule.tileN * (shape.twin ? 2 : 1),
-          teams =
-              countTeams(planRounds(schedule.splits, sums / schedule.threads));
+  int64_t
+      tiles =
+          shape.orient(schedule.swap).countCoveredTiles(schedule).getBound(),
+      sums = schedule.tileM * schedule.tileN * (shape.twin ? 2 : 1),
+      teams = countTeams(planRounds(schedule.splits, sums / schedule.threads));
   return {tiles * (schedule.splits + teams) * sums,
           tiles * (1 + teams) * schedule.threads / kWarpSize};
 }

@@ -47,12 +47,12 @@ Size DotShape::countCoveredTiles(const Schedule &schedule) const {
 }
 
 Steering DotShape::getSteering(const Schedule &schedule) const {
-  if (schedule.splits)
-    return {.wantsAlignment = true};
   auto [batch, rows, columns, depth] = cover();
+  // With as many tiles in every call, K decides the number of parts.
+  Coverage last = batch.isWhole() && schedule.splits ? depth : batch;
   Steering steering =
       rows.isWhole() && columns.isWhole()
-          ? Steering::byOctaves(batch.count(), 1)
+          ? Steering::byOctaves(last.count(), 1)
           : Steering::byOctaves((rows.isWhole() ? columns : rows).count(),
                                 batch.count());
   steering.wantsAlignment = true;

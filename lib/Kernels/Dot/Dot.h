@@ -63,6 +63,11 @@ struct DotShape final : WorkShape {
   DotShape orient(bool swap) const;
   /// What a call needs of the kernel's batch, rows, columns and depth.
   Product::Covered cover() const;
+  bool isDynamic() const {
+    auto [batch, rows, columns, depth] = cover();
+    return !(batch.isWhole() && rows.isWhole() && columns.isWhole() &&
+             depth.isWhole());
+  }
   /// At the bounds, and for one call.
   int64_t countTiles(const Schedule &schedule) const;
   Size countCoveredTiles(const Schedule &schedule) const;

@@ -27,6 +27,9 @@ public:
   void run();
 
 private:
+  bool isInParts() const {
+    return kernel.schedule.atomic && !shape.scratch.empty();
+  }
   void arrangeFragments();
   Indices findTile();
   Value getOperand(const Product &of, bool isLeft);
@@ -70,7 +73,7 @@ DotGenerator::DotGenerator(Kernel &kernel, const DotShape &shape,
   const Schedule &schedule = kernel.schedule;
   number = block;
   // Blocks of one part run together, since they share operands.
-  if (!shape.scratch.empty()) {
+  if (isInParts()) {
     Indices parts =
         builder.delinearize(block, {countParts(shape, schedule),
                                     shape.countCoveredTiles(schedule)});
@@ -314,7 +317,7 @@ void DotGenerator::run() {
   if (deep > 1)
     for (Value &sum : sums)
       sum = addDeepSums(kernel, sum);
-  if (!shape.scratch.empty())
+  if (isInParts())
     emitArrival(kernel, number, part, countParts(shape, schedule), sums,
                 [&](const Values &totals, const Index &column) {
                   store(origin.column + column, totals);

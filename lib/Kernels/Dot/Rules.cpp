@@ -73,10 +73,15 @@ static bool fitsScratch(const DotShape &shape, const DotTypes &types,
   if (shape.scratch.empty())
     return true;
   auto [partials, counters] = countScratch(shape, schedule);
-  return schedule.atomic &&
-         shape.scratch[0] ==
-             RankedTensorType::get(partials, getPartType(shape, types)) &&
-         shape.scratch[1].getNumElements() == counters &&
+  // A variant has the scratch of its work, and may need less or none.
+  auto fits = [&](RankedTensorType type, int64_t count) {
+    if (!shape.isDynamic())
+      return schedule.atomic && type.getNumElements() == count;
+    return schedule.atomic ? type.getNumElements() >= count : !schedule.splits;
+  };
+  return fits(shape.scratch[0], partials) && shape.scratch[0].getRank() == 1 &&
+         shape.scratch[0].getElementType() == getPartType(shape, types) &&
+         fits(shape.scratch[1], counters) &&
          shape.scratch[1].getElementType().isSignlessInteger(32);
 }
 

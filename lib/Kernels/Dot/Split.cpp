@@ -42,6 +42,9 @@ static Value splitOperand(Splitter &splitter, Value operand,
 static void addScratch(const DotShape &shape, Splitter &splitter) {
   ImplicitLocOpBuilder &builder = splitter.builder;
   auto [partials, counters] = countScratch(shape, splitter.schedule);
+  // The variants for fewer rows have more and smaller tiles.
+  if (shape.isDynamic())
+    counters *= 4;
   Type sums =
       getPartType(shape, DotTypes::choose(shape.product, splitter.target));
   Value room = tensor::EmptyOp::create(builder, ArrayRef(partials), sums);

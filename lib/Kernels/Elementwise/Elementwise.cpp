@@ -68,11 +68,11 @@ bool ElementwiseShape::checkSchedule(ScheduleChecker &check) const {
 }
 
 /// How far apart a thread's vectors are if they lie in one row of a dynamic
-/// tensor, and a warp still covers whole sectors. Otherwise 0.
+/// tensor, and a warp still covers whole cache lines. Otherwise 0.
 int64_t ElementwiseShape::findDistanceInRow(const Schedule &schedule) const {
   int64_t step = schedule.unroll * schedule.vector;
   if (covered.isPrefix() || !hasCoordinates ||
-      covered.getAlignment() % (4 * step) != 0)
+      covered.getAlignment() % (kCacheLineBytes / kVectorBytes * step) != 0)
     return 0;
   return std::gcd(covered.getAlignment() / step, kWarpSize) * schedule.vector;
 }
@@ -139,17 +139,19 @@ void ElementwiseShape::emit(Kernel &kernel) const {
     int64_t apart =
         schedule.unroll > 1 ? findDistanceInRow(schedule) / schedule.vector : 1;
     Index number = builder.confineBelow(own, threads),
-          first = builder.space.floorDiv(number, apart) * apart * schedule.unroll +
-                  builder.space.mod(number, apart);
+          first =
+              builder.space.floorDiv(number, apart) * apart * schedule.unroll +
+              builder.space.mod(number, apart);
     Indices positions;
     for (int64_t step : llvm::seq(schedule.unroll))
       for (const Index &element :
            getRun((first + step * apart) * schedule.vector, schedule.vector))
         positions.push_back(builder.expand(covered, element));
-    kernel.elements.emitOutputs(positions,
-                                Values(positions.size(), builder.getBool(true)));
+    kernel.elements.emitOutputs(
+        positions, Values(positions.size(), builder.getBool(true)));
   };
-  if (!count.isConstant() && (schedule.unroll == 1 || findDistanceInRow(schedule)))
+  if (!count.isConstant() &&
+      (schedule.unroll == 1 || findDistanceInRow(schedule)))
     builder.ifThen(builder.isBelow(own, threads), emitInRow);
   else if (tail == 0)
     emitVectors();

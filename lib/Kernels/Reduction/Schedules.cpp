@@ -164,8 +164,11 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
     if (!hasReduce)
       continue;
     int64_t leastPart = schedule.lanes * (section.grain.across ? 4 : vector);
+    // Parts keep their size, and shorter calls should still have enough.
+    int64_t finer = section.within.isWhole() ? 1 : 16;
     for (int64_t splits :
-         model.getSplits(groups * schedule.lanes, length, leastPart, 1024)) {
+         model.getSplits(divideCeilSigned(groups * schedule.lanes, finer),
+                         length, leastPart, finer * 1024)) {
       if (!accumulated)
         addSplit(splits, false, kLaunchSeconds + 2 * kLatencySeconds);
       if (mayAccumulate(target))

@@ -106,7 +106,8 @@ void RowShape::emit(Kernel &kernel) const {
     kernel.elements.emitIn(piece.branch, {},
                            [&] { return store(piece.places, piece.wanted); });
   if (pieces.empty())
-    walk.forEachStep(builder, {}, [&](ArrayRef<Index> own, ValueRange wanted, ValueRange) {
-      return store(own, wanted);
-    });
+    walk.forEachStep(builder, {},
+                     [&](ArrayRef<Index> own, ValueRange wanted, ValueRange) {
+                       return store(own, wanted);
+                     });
 }

@@ -60,7 +60,8 @@ Steering RowShape::getSteering(const Schedule &) const {
   if (places.isWhole())
     return {lines.count(), {256}, /*wantsAlignment=*/true};
   // A row is held only if its bound fits the registers.
-  Steering steering = Steering::byOctaves(places.count(), lines.count(), 4, 16384);
+  Steering steering =
+      Steering::byOctaves(places.count(), lines.count(), 4, 16384);
   steering.wantsAlignment = true;
   steering.gainsFromBound = places.count().getSymbols().size() == 1;
   return steering;
@@ -138,8 +139,8 @@ Candidates RowShape::listCandidates(WorkOp work, Target target) const {
         model.estimate(schedule, groups * lanes,
                        passes * divideCeilSigned(perLane, schedule.unroll),
                        (1 + 0.5 * static_cast<double>(passes - 1)) * waste) *
-            getCombiningPenalty(lanes, divideCeilSigned(fewest, lanes)) * crowding *
-            (0.9 + 0.1 * idle));
+            getCombiningPenalty(lanes, divideCeilSigned(fewest, lanes)) *
+            crowding * (0.9 + 0.1 * idle));
   };
   for (int64_t lanes = 1; lanes < 2 * vectors && lanes <= kMaxThreadsPerBlock;
        lanes *= 2) {

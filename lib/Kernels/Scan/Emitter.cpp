@@ -52,13 +52,13 @@ ScanGenerator::ScanGenerator(Kernel &kernel, const ScanShape &shape)
   int64_t vector = shape.fitVector(schedule.vector);
   int64_t across = columns ? vector : 1, perWarp = kWarpSize / schedule.lanes;
   along = columns ? 1 : vector;
-  Size length = shape.lines.within.count(),
-       span = length.min(shape.lines.chunkSize);
-  perLane = along * std::clamp<int64_t>(
-                        span.ceilDiv(along * schedule.lanes).getBound(), 1,
-                        schedule.unroll);
-  steps = span.ceilDiv(perLane * schedule.lanes);
+  Size length = shape.lines.within.count();
   whole = length.floorDiv(along) * along;
+  Size span = (length.isConstant() ? length : whole).min(shape.lines.chunkSize);
+  perLane = along *
+            std::clamp<int64_t>(span.ceilDiv(along * schedule.lanes).getBound(),
+                                1, schedule.unroll);
+  steps = span.ceilDiv(perLane * schedule.lanes);
   laneStride = columns ? perWarp : 1;
 
   Index thread = builder.getBlock() * schedule.threads + builder.getThread();
@@ -169,20 +169,28 @@ Values ScanGenerator::emitVectors(ValueRange carries) {
 }
 
 Values ScanGenerator::emitTail(ValueRange carries) {
-  int64_t lanes = kernel.schedule.lanes,
-          tail = (shape.lines.within.count() - whole).getConstant();
+  Size length = shape.lines.within.count(), tail = length.mod(along);
   if (tail == 0)
     return carries;
-  int64_t count = llvm::divideCeilSigned(tail, lanes);
-  Value isLast = builder.isLess(shape.lines.chunks - 2, chunk);
-  return emitStep(count, carries, [&](int64_t number) {
+  int64_t lanes = kernel.schedule.lanes,
+          count = llvm::divideCeilSigned(tail.getBound(), lanes);
+  Value isLast =
+      builder.isLess(builder.getSize(shape.countChunks()) - 2, chunk);
+  auto locate = [&](int64_t number) {
     Index offset = lane * count + number;
     if (shape.reverse)
       offset = Index(lanes * count - 1) - offset;
-    Value wanted = builder.both(isLast, builder.isLess(offset, tail));
-    return std::pair(builder.min(offset, tail - 1) + whole.getConstant(),
-                     wanted);
-  });
+    Value wanted = builder.both(isLast, builder.isBelow(offset, tail));
+    return std::pair(
+        length.isConstant()
+            ? builder.min(offset, tail.getConstant() - 1) + whole.getConstant()
+            : builder.confineBelow(builder.getSize(whole) + offset, length),
+        wanted);
+  };
+  return builder.ifThenElse(
+      builder.isBelow(0, tail),
+      [&] { return emitStep(count, carries, locate); },
+      [&] { return Values(carries); });
 }
 
 void ScanGenerator::run() {

@@ -17,7 +17,8 @@ struct ScanShape final : WorkShape {
   /// The lines that a call needs.
   Coverage covered = {};
 
-  /// The widest vector, up to `most`, that a call covers whole.
+  /// The widest vector, up to `most`, that a call covers whole, but at the end
+  /// of a sole line.
   int64_t fitVector(int64_t most) const;
   Size countChunks() const {
     return lines.chunks > 1 ? lines.coverChunks(lines.chunkSize).count() : 1;

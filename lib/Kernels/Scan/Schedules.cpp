@@ -31,6 +31,8 @@ bool ScanShape::checkSchedule(ScheduleChecker &check) const {
 }
 
 int64_t ScanShape::fitVector(int64_t most) const {
+  if (!grain.across && lines.count == 1 && lines.within.isPrefix())
+    return most;
   return accy::fitVector(grain.across ? covered : lines.within, most);
 }
 
@@ -43,7 +45,6 @@ Steering ScanShape::getSteering(const Schedule &) const {
   return {.key = lines.chunks > 1 ? 0 : lines.within.count(),
           .ladder = {2, 4, 8, 16, 32, 64},
           .wantsAlignment = true,
-          .alignsSoleRows = !grain.across,
           .sides = {{covered.count(), kFewLines}}};
 }
 

@@ -122,8 +122,9 @@ Candidates SortShape::listCandidates(WorkOp work, Target target) const {
                   ? 1
                   : std::gcd(
                         kVectorBytes / getNarrowestElementBytes(work, size / 2),
-                        std::gcd(unroll, std::gcd(length.getDivisor(),
- std::gcd(lines.length, chunkSize)))),
+                        std::gcd(unroll,
+                                 std::gcd(length.getDivisor(),
+                                          std::gcd(lines.length, chunkSize)))),
           .unroll = unroll,
           .lanes = lanes};
       int64_t parts = divideCeilSigned(getSpan(), lanes * unroll);

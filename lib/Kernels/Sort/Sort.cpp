@@ -83,9 +83,10 @@ void SortShape::split(Splitter &splitter) const {
     if (keepsAll && endsHere != 0)
       end(stage.getResults(), endsHere);
     if (!keepsAll || goesOn != 0) {
-      WorkOp work = size == first
-                        ? splitter.launchBulk(WorkKind::Sort, stage.getResults())
-                        : splitter.launch(WorkKind::Sort, stage.getResults());
+      WorkOp work =
+          size == first
+              ? splitter.launchBulk(WorkKind::Sort, stage.getResults())
+              : splitter.launch(WorkKind::Sort, stage.getResults());
       requireCondition(work, keepsAll ? goesOn : exceeds(size / 2));
       sorted = work.getResults();
     }

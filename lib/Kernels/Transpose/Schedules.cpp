@@ -20,8 +20,9 @@ static bool isThin(const Coverage &side) {
 }
 
 Steering TransposeShape::getSteering(const Schedule &) const {
-  return {.wantsAlignment = true,
-          .sides = {{down.count(), kMostUntiled}, {along.count(), kMostUntiled}}};
+  return {
+      .wantsAlignment = true,
+      .sides = {{down.count(), kMostUntiled}, {along.count(), kMostUntiled}}};
 }
 
 bool TransposeShape::checkSchedule(ScheduleChecker &check) const {
@@ -57,9 +58,10 @@ Candidates TransposeShape::listCandidates(WorkOp work, Target target) const {
       std::gcd(std::min<int64_t>(kVectorBytes / elementBytes, 8), columns));
   if (staged.empty() || isThin(down) || isThin(along)) {
     Schedule schedule{.threads = 128, .vector = vector};
-    model.add(
-        schedule,
-        model.estimate(schedule, divideCeilSigned(size, countOwnRows() * vector), 1, 1));
+    model.add(schedule,
+              model.estimate(schedule,
+                             divideCeilSigned(size, countOwnRows() * vector), 1,
+                             1));
     return model.candidates;
   }
   vector = fitVector(down, std::gcd(vector, run));

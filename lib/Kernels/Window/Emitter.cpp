@@ -37,7 +37,8 @@ static std::pair<Indices, Values> locatePatch(Kernel &kernel,
       }
       Index moved = builder.confineBelow(start, size - side + 1);
       if (coordinate.getConstant() < side - 1)
-        isOwn = builder.both(isOwn, builder.isLess(start - 1, moved + coordinate));
+        isOwn =
+            builder.both(isOwn, builder.isLess(start - 1, moved + coordinate));
       coordinate = coordinate + moved;
     }
     positions.push_back(builder.space.linearize(place, shape.sizes));

@@ -122,9 +122,8 @@ Steering WindowShape::getSteering(const Schedule &schedule) const {
   Steering steering;
   Dims patch = getPatch(schedule);
   for (int64_t dimension : llvm::make_first_range(sliding))
-    steering.sides.push_back(
-        {covered[dimension].getEnd(), patch[dimension] - 1,
- /*gainsFromBound=*/true});
+    steering.sides.push_back({covered[dimension].getEnd(), patch[dimension] - 1,
+                              /*gainsFromBound=*/true});
   return steering;
 }
 

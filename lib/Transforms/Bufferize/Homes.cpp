@@ -55,7 +55,7 @@ SmallVector<OpOperand *> Homes::getChain(size_t result) {
   Value tensor = terminator->getOperand(result);
   while (auto work = tensor.getDefiningOp<WorkOp>()) {
     OpOperand *destination =
- chain.emplace_back(work.getTiedOpOperand(cast<OpResult>(tensor)));
+        chain.emplace_back(work.getTiedOpOperand(cast<OpResult>(tensor)));
     tensor = destination->get();
     // What is itself returned is updated only as a copy.
     if (!isUpdated(*destination) ||

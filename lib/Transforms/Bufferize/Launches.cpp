@@ -165,9 +165,9 @@ void accy::joinSuited(ArrayRef<WorkOp> works, size_t count) {
     Attribute when = work->getAttr(kWhenAttrName);
     Launch *launch = llvm::find_if(launches, [&](const Launch &each) {
       Attribute theirs = each.members[0].work->getAttr(kWhenAttrName);
-      return (theirs == when || (!member.schedule.stages &&
-                                 takers[when] < count &&
-                                 takers[theirs] < count)) &&
+      return (theirs == when ||
+              (!member.schedule.stages && takers[when] < count &&
+               takers[theirs] < count)) &&
              each.accepts(member, suit);
     });
     (launch == launches.end() ? launches.emplace_back() : *launch).add(member);

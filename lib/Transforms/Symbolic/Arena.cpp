@@ -7,6 +7,7 @@
 
 #include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Indexing.h"
+#include "Accy/Analysis/Launches.h"
 #include "Accy/Runtime/Plan.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Transforms/Slots.h"
@@ -45,13 +46,19 @@ numberLaunches(func::FuncOp function) {
   return spans;
 }
 
+/// None in a call in which nothing writes it, as with the parts of a split.
 static Size countStoredBytes(memref::ViewOp view) {
-  Size count = countElements(view);
-  for (OpOperand &use : view->getUses())
-    if (auto work = dyn_cast<WorkOp>(use.getOwner()))
+  Size count = countElements(view), writers = 0;
+  for (OpOperand &use : view->getUses()) {
+    auto work = dyn_cast<WorkOp>(use.getOwner());
+    if (work)
       count = getStorage(work.getBody().getArgument(use.getOperandNumber()))
                   .count();
-  return count * getElementBytes(view.getType());
+    if (!work || work.isDpsInit(&use))
+      writers = writers + getCondition(use.getOwner());
+  }
+  return count * getElementBytes(view.getType()) *
+         (writers == 0 ? 1 : writers.min(1));
 }
 
 void symbolic::layOutArena(func::FuncOp function) {

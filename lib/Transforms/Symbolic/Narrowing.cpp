@@ -41,7 +41,8 @@ static Symbol trim(const Symbol &symbol, const Size &when) {
            (llvm::partition_point(multiples, isBefore) - multiples.begin());
   };
   int64_t low = find([&](int64_t each) { return isExcluded(first, each); }),
-          high = find([&](int64_t each) { return !isExcluded(each + 1, last); });
+          high =
+              find([&](int64_t each) { return !isExcluded(each + 1, last); });
   return low <= high && high - low < last - first ? between(low, high) : symbol;
 }
 

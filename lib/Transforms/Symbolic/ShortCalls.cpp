@@ -17,51 +17,61 @@ using namespace mlir;
 using namespace accy;
 using namespace accy::symbolic;
 
-namespace {
-struct Unsplit {
-  /// 1 for the calls that take it, and else 0.
-  Size when = 0;
-  Schedule schedule;
-};
-} // namespace
+static bool splits(const Candidate &candidate) {
+  return candidate.schedule.splits > 0;
+}
 
-/// It takes the calls of one part, and of twice as many for as long as the cost
-/// model would not split those.
-static FailureOr<Unsplit> planUnsplit(const PlannedWork &plan) {
+/// 1 for the calls of one part, and of twice as many for as long as the cost
+/// model would not split those. Otherwise 0.
+static FailureOr<Size> findShortCalls(const PlannedWork &plan) {
   Size parts = plan.shape->countUsefulParts(plan.schedule);
-  Unsplit unsplit;
-  for (int64_t most = 1;
-       most < parts.getBound() && (most == 1 || most < parts.getTypical());
-       most *= 2) {
-    Size when = (Size(most) - parts).isNotNegative();
-    if (when == 0)
+  auto haveAtMost = [&](int64_t most) {
+    return (most - parts).isNotNegative();
+  };
+  int64_t most = 1;
+  for (; 2 * most < parts.getTypical(); most *= 2) {
+    if (haveAtMost(2 * most) == 0)
       continue;
     FailureOr<NarrowedWork> copy =
-        NarrowedWork::get(plan.work, Narrowing::assume(when));
+        NarrowedWork::get(plan.work, Narrowing::assume(haveAtMost(2 * most)));
     if (failed(copy))
       return failure();
     Candidates candidates =
         getCandidates(copy->work, *copy->shape, plan.target);
-    auto splits = [](const Candidate &each) { return each.schedule.splits; };
-    if (candidates.empty() || (most > 1 && splits(candidates[0])))
+    if (candidates.empty() || splits(candidates[0]))
       break;
-    llvm::erase_if(candidates, splits);
-    if (failed(tryCandidates(copy->work, copy->shape, plan.target, candidates)))
-      return failure();
-    if (!candidates.empty())
-      unsplit = {when, candidates[0].schedule};
   }
-  return unsplit;
+  return haveAtMost(most).isConstant() ? 0 : haveAtMost(most);
+}
+
+/// The best candidates that do not split, for the calls of `when`.
+static FailureOr<Candidates> listUnsplit(const PlannedWork &plan,
+                                         const Size &when) {
+  FailureOr<NarrowedWork> copy =
+      NarrowedWork::get(plan.work, Narrowing::assume(when));
+  if (failed(copy))
+    return failure();
+  requireCondition(copy->work, when);
+  Candidates candidates = getCandidates(copy->work, *copy->shape, plan.target);
+  llvm::erase_if(candidates, splits);
+  if (failed(tryCandidates(copy->work, copy->shape, plan.target, candidates)))
+    return failure();
+  return candidates;
 }
 
 FailureOr<SmallVector<WorkOp>>
 accy::splitForLongCalls(const PlannedWork &plan) {
   WorkOp work = plan.work;
-  FailureOr<Unsplit> unsplit =
-      work->hasAttr(kWhenAttrName) ? Unsplit() : planUnsplit(plan);
-  if (failed(unsplit))
+  if (work->hasAttr(kWhenAttrName))
+    return work.emitOpError("cannot be split, since it has ") << kWhenAttrName;
+  FailureOr<Size> isShort = findShortCalls(plan);
+  if (failed(isShort))
     return failure();
-  if (unsplit->when == 0)
+  FailureOr<Candidates> candidates =
+      *isShort == 0 ? Candidates() : listUnsplit(plan, *isShort);
+  if (failed(candidates))
+    return failure();
+  if (candidates->empty())
     return plan.split();
 
   OpBuilder builder(work);
@@ -69,10 +79,11 @@ accy::splitForLongCalls(const PlannedWork &plan) {
   auto whole = cast<WorkOp>(builder.clone(*work));
   work->replaceAllUsesWith(whole);
   whole.getOutputsMutable().assign(work.getResults());
-  whole.setScheduleAttr(unsplit->schedule.getAttribute(work.getContext()));
-  requireCondition(whole, unsplit->when);
+  whole.setScheduleAttr(
+      candidates->front().schedule.getAttribute(work.getContext()));
+  requireCondition(whole, *isShort);
   SmallVector<WorkOp> stages = plan.split();
   for (WorkOp stage : stages)
-    requireCondition(stage, 1 - unsplit->when);
+    requireCondition(stage, 1 - *isShort);
   return stages;
 }

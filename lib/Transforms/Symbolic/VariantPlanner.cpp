@@ -9,8 +9,8 @@
 #include "VariantPlanner.h"
 
 #include "Accy/Analysis/Demand.h"
+#include "Accy/Analysis/Launches.h"
 #include "Accy/Kernels/Trials.h"
-#include "Accy/Support/AttributeNames.h"
 
 #include <numeric>
 
@@ -82,8 +82,7 @@ private:
 } // namespace
 
 /// The symbol that is the length of the buffer's rows, if one is.
-static std::optional<Symbol> findRowLength(BlockArgument argument,
-                                           const Steering &steering) {
+static std::optional<Symbol> findRowLength(BlockArgument argument) {
   Coverage storage = getStorage(argument);
   if (storage.isWhole() || storage.getAlignment() > 1)
     return std::nullopt;
@@ -91,7 +90,7 @@ static std::optional<Symbol> findRowLength(BlockArgument argument,
   const Symbol *symbol = run.size.asSymbol();
   // A vector of one value for each row says nothing of the rows.
   if (!symbol || run.extent % kLongestVector != 0 ||
-      (storage.getExtent() == run.extent && !steering.alignsSoleRows) ||
+      storage.getExtent() == run.extent ||
       llvm::any_of(argument.getOwner()->getArguments(), [&](Value other) {
         Coverage rows = getStorage(other);
         return rows.getAlignment() > 1 &&
@@ -103,12 +102,11 @@ static std::optional<Symbol> findRowLength(BlockArgument argument,
 
 /// That the rows are whole vectors, of each width. A ring needs that only of
 /// those that it reads.
-static SmallVector<Alignment, 0> listAlignments(WorkOp work, bool hasRing,
-                                                const Steering &steering) {
+static SmallVector<Alignment, 0> listAlignments(WorkOp work, bool hasRing) {
   Alignment all, read;
   int64_t bytes = kVectorBytes;
   for (BlockArgument argument : work.getBody().getArguments()) {
-    std::optional<Symbol> symbol = findRowLength(argument, steering);
+    std::optional<Symbol> symbol = findRowLength(argument);
     if (!symbol)
       continue;
     bytes = std::min(bytes, getElementBytes(argument.getType()));
@@ -139,7 +137,7 @@ Planner::Planner(WorkOp work, Target target, const Variant &base,
       steering.multiple % key->divisor == 0)
     alignments = {{{*key}, steering.multiple}};
   else if (steering.wantsAlignment)
-    alignments = listAlignments(copy.work, base.schedule.stages > 0, steering);
+    alignments = listAlignments(copy.work, base.schedule.stages > 0);
 }
 
 /// For keys from 1 to `most`.
@@ -309,6 +307,8 @@ Variants Planner::addConditions(MutableArrayRef<Step> steps) const {
       margin = margin.min(Size(step.most) - key);
     auto add = [&](Variant variant, const Size &own) {
       variant.when = base.when * own.isNotNegative();
+      if (variant.when == 0)
+        return;
       // What lies below the least size needs no guard.
       if (number == 0 || takesZero || key.getSymbols().size() > 1 ||
           variant.narrowing.restrict(above.isNotNegative()))
@@ -365,9 +365,8 @@ static LogicalResult divide(WorkOp work, Target target, const Variant &base,
 }
 
 FailureOr<Variants> symbolic::planVariants(WorkOp work, Target target) {
-  Variant base;
-  if (std::optional<Size> when = readSize(work->getAttr(kWhenAttrName)))
-    base = {Narrowing::assume(*when), {}, *when};
+  Size when = getCondition(work);
+  Variant base{Narrowing::assume(when), {}, when};
   {
     FailureOr<NarrowedWork> copy = NarrowedWork::get(work, base.narrowing);
     FailureOr<PlannedWork> plan = failed(copy)

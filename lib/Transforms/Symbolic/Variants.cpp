@@ -36,7 +36,7 @@ static SmallVector<WorkOp> replaceWork(WorkOp work, const Variants &variants) {
 
 LogicalResult symbolic::addVariants(func::FuncOp function, Target target) {
   SmallVector<SmallVector<WorkOp>> launches;
-  std::map<std::pair<std::string, std::optional<Size>>, Variants> planned;
+  std::map<std::pair<std::string, Size>, Variants> planned;
   DenseMap<Operation *, const Variants *> variantsOf;
   auto planWork = [&](WorkOp work) -> WalkResult {
     if (launches.empty() || !llvm::is_contained(launches.back(), work))
@@ -46,7 +46,7 @@ LogicalResult symbolic::addVariants(func::FuncOp function, Target target) {
     std::string key = hashCanonicalForm(work);
     for (WorkOp peer : getPeers(work))
       key += peer == work ? " " : hashCanonicalForm(peer);
-    auto [entry, isNew] = planned.try_emplace({key, readSize(work->getAttr(kWhenAttrName))});
+    auto [entry, isNew] = planned.try_emplace({key, getCondition(work)});
     variantsOf[work] = &entry->second;
     if (!isNew)
       return WalkResult::skip();

@@ -52,10 +52,11 @@ def test_a_split_sum_takes_the_parts_that_its_depth_needs(check, target):
 
     calls = [(depth + 1,) for depth in (0, 1, 256, 257, 1024, 1025, 2049, 3001, 8192, 8193)]
     runs = check(weight_gradient, ["r, 136", "r, 128"], {"r": 65536}, calls, target=target)
-    schedule = works_of(runs[0].artifact)[-1]["schedule"]
-    assert schedule["atomic"] and schedule["splits"] >= 16
+    schedules = [work["schedule"] for work in works_of(runs[0].artifact)]
+    assert any(each.get("atomic") and each["splits"] >= 16 for each in schedules)
     short, long = (runs[number].total("global_store_sectors") for number in (2, -1))
-    assert 4 * short < long
+    assert short == runs[2].results[0].nbytes // 32 and 4 * short < long
+    assert [len(runs[number].counters) for number in (2, -1)] == [1, 2]
 
 
 @pytest.mark.parametrize("target", BOTH)
@@ -120,7 +121,7 @@ def test_decoding_takes_the_parts_that_a_call_needs(check):
     shapes, calls = ["b, 1, 4, 32", *["b, s, 1, 32"] * 2], [(1, 2000), (1, 100), (2, 520)]
     runs = check(function, shapes, {"b": 16, "s": 2048}, calls, "--math=fast", atol=0.05)
     long, short = (run.counters[0]["warp_instructions"] for run in runs[:2])
-    assert kinds_of(runs[0])[-1] == "reduction" and 5 * short < long
+    assert [len(run.counters) for run in runs[:2]] == [2, 1] and 5 * short < long
 
 
 @pytest.mark.parametrize("target", BOTH)
@@ -154,9 +155,10 @@ def test_the_gradients_of_windows(check):
 
 
 def test_a_sort_that_merges_follows_its_length(check):
-    calls = [(20_000,), (50,)]
-    long, short = check(jnp.argsort, ["n"], {"n": 20_000}, calls, dtype=np.float32)
+    calls = [(20_000,), (9_000,), (50,)]
+    long, shorter, short = check(jnp.argsort, ["n"], {"n": 20_000}, calls, dtype=np.float32)
     assert 30 * short.total("warp_instructions") < long.total("warp_instructions")
+    assert len(short.counters) == 1 < len(shorter.counters) == len(long.counters) - 1
 
 
 def test_a_top_k_of_a_long_dynamic_line(check):
@@ -273,3 +275,61 @@ def test_narrow_weights_across_k(check, target, form):
         "turned": (matmul, ["200*m, 32*n:i8", "32*n, 640:i8"]),
     }[form]
     check(function, shapes, {"m": 20, "n": 48}, [(1, 1), (3, 48), (2, 17)], target=target)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_sole_dynamic_line_is_scanned_in_vectors(check, reverse):
+    def function(x):
+        return lax.cumsum(x, reverse=reverse), lax.cummax(x, reverse=reverse)
+
+    calls = [(size,) for size in (1, 2, 4, 5, 130, 70_003)]
+    check(function, ["n"], {"n": 1 << 18}, calls, dtype=np.float32)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, BF16])
+def test_a_held_row_takes_the_pieces_of_its_length(check, dtype):
+    """Between two variants, each number of whole parts, and each side of a part's end."""
+
+    def function(x):
+        shifted = x - x.max(1, keepdims=True)
+        return shifted + (shifted < 0).sum(1, keepdims=True).astype(dtype) % 3
+
+    calls = [(length,) for length in (*range(257, 512, 31), 288, 289, 511, 512)]
+    runs = check(function, ["5, n"], {"n": 512}, calls, dtype=dtype)
+    assert set(kinds_of(runs[0])) == {"row_pipeline"}
+    assert 1.2 * runs[0].total("warp_instructions") < runs[-2].total("warp_instructions")
+
+
+def test_a_long_dynamic_line_keeps_its_order(check):
+    calls = [(length,) for length in (1, 511, 512, 513, 1500, 6000)]
+    check(lambda x: x.argmax(1), ["3, n"], {"n": 6000}, calls, dtype=np.float32)
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_a_split_dot_has_tiles_for_few_rows(check, target):
+    def function(x, weights):
+        return matmul(x, weights.T)
+
+    shapes = ["m, 4096", "256, 4096"]
+    few, many = check(function, shapes, {"m": 128}, [(2,), (128,)], target=target)
+    assert any(work["schedule"].get("atomic") for work in works_of(many.artifact))
+    assert few.total("warp_instructions") < many.total("warp_instructions") / 2
+
+
+def test_rows_that_a_slice_shortens_have_variants(check):
+    def function(x, weights):
+        return matmul(x, weights)[:, :-1] + 1
+
+    shapes, calls = ["b, s, 64", "64, 512"], [(1, 1), (1, 2), (3, 40)]
+    runs = check(function, shapes, {"b": 16, "s": 2048}, calls)
+    assert runs[1].counters[0]["kernel"] != works_of(runs[1].artifact)[-1]["kernel"]
+
+
+@pytest.mark.parametrize("rows", [128, 512])
+def test_a_division_by_a_size_is_exact_at_its_bounds(compile_program, rows):
+    """With the fewer rows, a dividend times a divisor stays just below 2^31."""
+    exported = trace(lambda x: jnp.arange(x.shape[0])[:, None] + x, ["r, c"], dtype=np.int32)
+    artifact = compile_program(exported.mlir_module(), f"--bound=0.0={rows}", "--bound=0.1=4095")
+    for columns in (1, 4091, 4093, 4095):
+        (numbers,) = artifact.run(np.zeros((rows, columns), np.int32)).results
+        assert (numbers == np.arange(rows)[:, None]).all()
