@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from accy._ptxas import Resources, read_resources, serializes_wgmma
 from accy._types import DTYPES as DTYPES
 from accy._types import Array as Array
 
@@ -61,6 +61,27 @@ def save_array(path: Path, array: Array) -> None:
 def load_array(path: Path, dtype: str) -> Array:
     array: Array = np.load(path)
     return array.view(DTYPES[dtype]) if DTYPES[dtype] in STORED_AS_BITS else array
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What ptxas reports of one kernel."""
+
+    registers: int
+    spilled_bytes: int
+
+
+def read_resources(log: str) -> dict[str, Resources]:
+    """`log` is the standard error of `ptxas -v`."""
+    entries = re.findall(
+        r"entry function '([^']+)'.*?(\d+) bytes spill stores.*?Used (\d+) registers", log, re.S
+    )
+    return {name: Resources(int(used), int(spilled)) for name, spilled, used in entries}
+
+
+def serializes_wgmma(log: str) -> bool:
+    """ptxas only informs of this, and succeeds."""
+    return re.search(r"\(C75\d\d\)", log) is not None
 
 
 @dataclass(frozen=True)

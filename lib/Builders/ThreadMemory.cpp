@@ -3,6 +3,7 @@
 #include "Accy/Builders/ThreadBuilder.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/Gpu.h"
+#include "Accy/Support/Grid.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -162,14 +163,9 @@ Value ThreadBuilder::shuffle(Value value, Value mask) {
       .getShuffleResult();
 }
 
-static int64_t getSharedBytes(gpu::GPUFuncOp kernel) {
-  auto bytes = kernel->getAttrOfType<IntegerAttr>(kSharedBytesAttrName);
-  return bytes ? bytes.getInt() : 0;
-}
-
 Value ThreadBuilder::viewShared(Type element, int64_t count, int64_t offset) {
   int64_t end = offset + count * getElementBytes(element);
-  if (end > getSharedBytes(kernel))
+  if (end > getDynamicSharedBytes(kernel))
     kernel->setAttr(kSharedBytesAttrName, getI64IntegerAttr(end));
   auto typeOf = [&](int64_t size, Type type) {
     return MemRefType::get(
@@ -183,6 +179,6 @@ Value ThreadBuilder::viewShared(Type element, int64_t count, int64_t offset) {
 }
 
 Value ThreadBuilder::allocateShared(Type element, int64_t count) {
-  auto offset = llvm::alignTo(getSharedBytes(kernel), kVectorBytes);
+  auto offset = llvm::alignTo(getDynamicSharedBytes(kernel), kVectorBytes);
   return viewShared(element, count, static_cast<int64_t>(offset));
 }

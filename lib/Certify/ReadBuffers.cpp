@@ -3,6 +3,7 @@
 #include "ModelBuilder.h"
 
 #include "Accy/Support/AttributeNames.h"
+#include "Accy/Support/Grid.h"
 
 using namespace mlir;
 using namespace accy::certify;
@@ -170,8 +171,7 @@ bool ModelBuilder::readBufferOp(Operation *op) {
   if (isa<memref::AllocaOp, memref::GetGlobalOp>(op)) {
     defineRoot(op->getResult(0));
   } else if (isa<gpu::DynamicSharedMemoryOp>(op)) {
-    auto bytes = kernel->getAttrOfType<IntegerAttr>(kSharedBytesAttrName);
-    Term size = bytes ? bytes.getValue().trySExtValue().value_or(0) : 0;
+    Term size = getDynamicSharedBytes(kernel);
     placeRoot(
         op->getResult(0),
         {.sizes = {size}, .strides = {1}, .rootSize = size, .isShared = true},

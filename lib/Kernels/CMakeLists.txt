@@ -1,7 +1,9 @@
 accy_add_mlir_library(AccyKernels
   BlockModel.cpp
   Combiner.cpp
+  DataPositions.cpp
   DotTypes.cpp
+  ElementBranches.cpp
   ElementEmitter.cpp
   InPlace.cpp
   Kernel.cpp
@@ -17,7 +19,7 @@ accy_add_mlir_library(AccyKernels
   Tensors.cpp
   TileEmitter.cpp
   Trials.cpp
-  Windows.cpp
+  Walk.cpp
   WorkChecker.cpp
 
   LINK

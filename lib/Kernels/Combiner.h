@@ -3,7 +3,7 @@
 #ifndef ACCY_LIB_KERNELS_COMBINER_H
 #define ACCY_LIB_KERNELS_COMBINER_H
 
-#include "Kernel.h"
+#include "Walk.h"
 
 namespace accy {
 
@@ -48,40 +48,6 @@ struct Team {
   mlir::Value exists;
   /// How far apart the team's threads are.
   int64_t stride;
-};
-
-/// Some of a thread's places, all on the line, and whether each is wanted. A
-/// call has them only if it takes the branch.
-struct Piece {
-  ElementEmitter::Branch branch;
-  Indices places = {};
-  Values wanted = {};
-};
-using Pieces = llvm::SmallVector<Piece, 0>;
-
-/// The share that one of `lanes` threads has of the places from `begin` to
-/// `begin + span` on lines of `length`.
-struct Walk {
-  Index lane, begin;
-  int64_t lanes, vector, unroll;
-  Size span, length;
-  /// Each lane takes one run, instead of every `lanes`-th vector.
-  bool inRuns = false;
-  /// Where a call covers only some places, the numbers above count those.
-  Coverage line = {};
-
-  Size countSteps() const;
-  /// Takes a step's places, whether each is wanted, and the running values.
-  using StepBody = llvm::function_ref<Values(
-      llvm::ArrayRef<Index>, mlir::ValueRange, mlir::ValueRange)>;
-  Values forEachStep(ThreadBuilder &builder, mlir::ValueRange initial,
-                     StepBody body) const;
-  /// The places of one step, all on the line, and whether each is wanted.
-  std::pair<Indices, Values> locate(ThreadBuilder &builder,
-                                    const Index &step) const;
-  /// If one step covers a dynamic line, its places in pieces, such that a call
-  /// has hardly more than its length needs. Otherwise none.
-  Pieces cut(ThreadBuilder &builder) const;
 };
 
 /// The running results of one reduction, for some of its lines.

@@ -18,7 +18,7 @@
 #ifndef ACCY_LIB_KERNELS_OPERANDPATH_H
 #define ACCY_LIB_KERNELS_OPERANDPATH_H
 
-#include "Windows.h"
+#include "DataPositions.h"
 
 #include "Accy/Arch/Arch.h"
 

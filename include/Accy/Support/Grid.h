@@ -1,4 +1,4 @@
-//===- Grid.h - The grids that a kernel may be launched with --------------===//
+//===- Grid.h - What a kernel may be launched with ------------------------===//
 
 #ifndef ACCY_SUPPORT_GRID_H
 #define ACCY_SUPPORT_GRID_H
@@ -18,6 +18,11 @@ inline mlir::DenseI32ArrayAttr getLargestGrid(mlir::gpu::GPUFuncOp kernel) {
   return mlir::DenseI32ArrayAttr::get(
       kernel.getContext(),
       {static_cast<int32_t>(most.getValue().getZExtValue()), 1, 1});
+}
+
+inline int64_t getDynamicSharedBytes(mlir::gpu::GPUFuncOp kernel) {
+  auto bytes = kernel->getAttrOfType<mlir::IntegerAttr>(kSharedBytesAttrName);
+  return bytes ? bytes.getValue().trySExtValue().value_or(0) : 0;
 }
 
 } // namespace accy

@@ -152,10 +152,10 @@ gpu::GPUFuncOp Kernelizer::createKernel(WorkOp work) {
       builder, (stringifyWorkKind(work.getKind()) + "_" +
                 Twine(made.size() - 1) + getSourceName(work.getLoc()))
                    .str());
-  auto shared = function->getAttrOfType<IntegerAttr>(kSharedBytesAttrName);
-  if (shared && shared.getInt() > target.gpu.sharedBytesPerBlock) {
+  if (int64_t shared = getDynamicSharedBytes(function);
+      shared > target.gpu.sharedBytesPerBlock) {
     emitError(work.getLoc(), "the schedule needs ")
-        << shared.getInt() << " bytes of shared memory, but the limit of "
+        << shared << " bytes of shared memory, but the limit of "
         << target.gpu.name << " is " << target.gpu.sharedBytesPerBlock;
     return nullptr;
   }

@@ -20,11 +20,6 @@ static Sizes getSizes(gpu::KernelDim3 sizes) {
   return {get(sizes.x), get(sizes.y), get(sizes.z)};
 }
 
-static int64_t getSharedBytes(gpu::GPUFuncOp kernel) {
-  auto bytes = kernel->getAttrOfType<IntegerAttr>(kSharedBytesAttrName);
-  return bytes ? bytes.getValue().getSExtValue() : 0;
-}
-
 /// The kernel's code rests on its known sizes, so a launch cannot have others.
 static LogicalResult checkLaunch(gpu::GPUFuncOp kernel,
                                  gpu::LaunchFuncOp launch) {
@@ -34,7 +29,7 @@ static LogicalResult checkLaunch(gpu::GPUFuncOp kernel,
   if (launch.hasClusterSize())
     return refuse() << " has clusters, which are not supported";
   Value shared = launch.getDynamicSharedMemorySize();
-  if (shared && !isConstantIntValue(shared, getSharedBytes(kernel)))
+  if (shared && !isConstantIntValue(shared, getDynamicSharedBytes(kernel)))
     return refuse() << " asks for other shared memory than the kernel's "
                     << kSharedBytesAttrName;
 
@@ -89,7 +84,8 @@ LogicalResult accy::copyLaunchShape(gpu::GPUFuncOp kernel,
   if (!kernel.getKnownGridSize() &&
       (!blocks || Schedule::find(kernel).value_or(Schedule()).persistent))
     launch->setAttr(kMaxBlocksAttrName, kernel->getAttr(kMaxBlocksAttrName));
-  launch.getDynamicSharedMemorySizeMutable().assign(constant(
-      builder.getI32IntegerAttr(static_cast<int32_t>(getSharedBytes(kernel)))));
+  launch.getDynamicSharedMemorySizeMutable().assign(
+      constant(builder.getI32IntegerAttr(
+          static_cast<int32_t>(getDynamicSharedBytes(kernel)))));
   return success();
 }

@@ -5,6 +5,7 @@
 #include "Accy/Builders/Matrices.h"
 #include "Accy/Builders/TileChecks.h"
 #include "Accy/Support/AttributeNames.h"
+#include "Accy/Support/Grid.h"
 #include "Accy/Support/ModuleTarget.h"
 #include "Accy/Transforms/Passes.h"
 
@@ -59,8 +60,7 @@ static LogicalResult pack(gpu::GPUFuncOp kernel, const Gpu &gpu) {
       lifetime = {0, time};
 
   Builder builder(kernel);
-  auto reserved = kernel->getAttrOfType<IntegerAttr>(kSharedBytesAttrName);
-  int64_t base = reserved ? reserved.getInt() : 0, total = base;
+  int64_t base = getDynamicSharedBytes(kernel), total = base;
   std::multimap<int64_t, Value> placed;
   for (auto [memory, lifetime] : lifetimes) {
     auto align = [](int64_t offset) { return roundUp(offset, kAlignment); };

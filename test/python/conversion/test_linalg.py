@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax_programs import assert_same, kinds_of, whole
+from linalg_programs import generic
 
 import accy
 from benchmarks import harness
@@ -30,15 +31,6 @@ def program(body, arguments, results):
     for name, array in reversed((taken | given).items()):
         text = text.replace(f"%{name}$", f"%{name} : ${name}").replace(f"${name}", type_of(array))
     return text
-
-
-def generic(loops, maps, ins, outs, body):
-    """Loops from k on are reductions. `maps` are parted by `;`."""
-    maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({each})>" for each in maps.split(";"))
-    kinds = ", ".join('"reduction"' if loop >= "k" else '"parallel"' for loop in loops)
-    types = outs.replace("%", "$").removesuffix("$") if ":" not in outs else outs.split(":")[1]
-    return f"""linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
-      {f"ins({ins})" if ins else ""} outs({outs}) {{ {body} }} -> ({types})"""
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 from jax_programs import assert_same, kinds_of, whole
+from linalg_programs import generic
 
 from benchmarks import harness
 
@@ -28,14 +29,6 @@ def program(arguments, results, body):
 def zeros(name, sizes, kind):
     return f"""%{name}_empty = tensor.empty({sizes}) : {kind}
       %{name} = linalg.fill ins(%zero : f32) outs(%{name}_empty : {kind}) -> {kind}"""
-
-
-def generic(loops, maps, ins, outs, body):
-    """Loops from k on are reductions. `maps` are parted by `;`."""
-    maps = ", ".join(f"affine_map<({', '.join(loops)}) -> ({each})>" for each in maps.split(";"))
-    kinds = ", ".join('"reduction"' if loop >= "k" else '"parallel"' for loop in loops)
-    return f"""linalg.generic {{indexing_maps = [{maps}], iterator_types = [{kinds}]}}
-      {f"ins({ins})" if ins else ""} outs({outs}) {{ {body} }} -> {outs.split(":")[1]}"""
 
 
 @pytest.fixture(params=["", ":typical=1"])

@@ -1,6 +1,6 @@
-//===- Windows.cpp - Positions that depend on data ------------------------===//
+//===- DataPositions.cpp - Positions that depend on data ------------------===//
 
-#include "Windows.h"
+#include "DataPositions.h"
 
 using namespace mlir;
 using namespace accy;

@@ -1,7 +1,7 @@
-//===- Windows.h - Positions that depend on data --------------------------===//
+//===- DataPositions.h - Positions that depend on data --------------------===//
 
-#ifndef ACCY_LIB_KERNELS_WINDOWS_H
-#define ACCY_LIB_KERNELS_WINDOWS_H
+#ifndef ACCY_LIB_KERNELS_DATAPOSITIONS_H
+#define ACCY_LIB_KERNELS_DATAPOSITIONS_H
 
 #include "Accy/Analysis/Indexing.h"
 
@@ -28,4 +28,4 @@ Index getWindowPosition(IndexSpace &space, const Index &position,
 
 } // namespace accy
 
-#endif // ACCY_LIB_KERNELS_WINDOWS_H
+#endif // ACCY_LIB_KERNELS_DATAPOSITIONS_H
