@@ -87,7 +87,7 @@ std::pair<Indices, Values> Walk::locate(ThreadBuilder &builder,
 Pieces Walk::cut(ThreadBuilder &builder) const {
   Size vectors = length.floorDiv(vector), whole = (vectors - 1).floorDiv(lanes);
   int64_t least = whole.getLeast();
-  if (countSteps() != 1 || inRuns || least < 1 || whole.isConstant())
+  if (countSteps() != 1 || inRuns || least < 1 || least == whole.getBound())
     return {};
   Pieces pieces;
   auto add = [&](const Size &isTaken, const Size &first, int64_t count) {

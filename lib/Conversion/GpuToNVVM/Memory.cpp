@@ -27,11 +27,49 @@ static unsigned getElementBytes(MemRefType type) {
   return llvm::divideCeil(type.getElementTypeBitWidth(), 8);
 }
 
+/// Sizes are parameters by now.
+static bool isSize(Value value) {
+  if (auto narrow = value.getDefiningOp<LLVM::TruncOp>())
+    value = narrow.getArg();
+  auto parameter = dyn_cast<BlockArgument>(value);
+  return parameter && parameter.getOwner()->isEntryBlock() &&
+         isa<LLVM::LLVMFuncOp>(parameter.getOwner()->getParentOp());
+}
+
+/// Splits an index with a term `(row + c) size` into the index at `row`, and
+/// `c size`. Neighbouring rows of a dynamic length then share the first.
+static std::optional<std::pair<Value, Value>> peelRows(OpBuilder &b,
+                                                       Value index) {
+  Operation *op = index.getDefiningOp();
+  if (!isa_and_present<LLVM::AddOp, LLVM::MulOp>(op))
+    return std::nullopt;
+  auto with = [&](unsigned number, Value operand) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointAfter(op);
+    Operation *copy = b.clone(*op);
+    copy->setOperand(number, operand);
+    return copy->getResult(0);
+  };
+  Value lhs = op->getOperand(0), rhs = op->getOperand(1);
+  if (isa<LLVM::AddOp>(op)) {
+    for (unsigned number : {0, 1})
+      if (auto parts = peelRows(b, op->getOperand(number)))
+        return std::pair(with(number, parts->first), parts->second);
+  } else if (auto row = lhs.getDefiningOp<LLVM::AddOp>();
+             row && isSize(rhs) && matchPattern(row.getRhs(), m_Constant())) {
+    return std::pair(with(0, row.getLhs()), with(0, row.getRhs()));
+  } else if (matchPattern(rhs, m_Constant())) {
+    if (auto parts = peelRows(b, lhs))
+      return std::pair(with(0, parts->first), with(0, parts->second));
+  }
+  return std::nullopt;
+}
+
 /// Applies the constant terms of `index` last, so that they become the access's
 /// immediate offset, and neighbouring accesses share their base register. The
 /// address is not marked in bounds: a copy of no bytes may point anywhere.
 static Value buildAddress(OpBuilder &b, Location loc, MemRefType type,
-                          Value pointer, Value index) {
+                          Value pointer, Value index, bool sharesRows = false) {
   constexpr int64_t kMaxOffset = 1 << 27;
   int64_t offset = 0;
   // Taking away a term that is not negative cannot make the rest overflow.
@@ -64,8 +102,12 @@ static Value buildAddress(OpBuilder &b, Location loc, MemRefType type,
     advance(sum.getLhs());
     index = sum.getRhs();
   }
-  if (!takeConstant(index))
+  if (auto parts = sharesRows ? peelRows(b, index) : std::nullopt) {
+    advance(parts->first);
+    advance(parts->second);
+  } else if (!takeConstant(index)) {
     advance(index);
+  }
   if (offset != 0)
     advance(static_cast<int32_t>(offset));
   return pointer;
@@ -101,9 +143,9 @@ struct LoadLowering : ConvertOpToLLVMPattern<OpTy> {
                   ConversionPatternRewriter &rewriter) const override {
     Location loc = op.getLoc();
     Type type = this->getTypeConverter()->convertType(op.getType());
-    Value address =
-        buildAddress(rewriter, loc, op.getMemRefType(),
-                     adaptor.getOperands().front(), adaptor.getIndices()[0]);
+    Value address = buildAddress(rewriter, loc, op.getMemRefType(),
+                                 adaptor.getOperands().front(),
+                                 adaptor.getIndices()[0], /*sharesRows=*/true);
     Value value = LLVM::LoadOp::create(rewriter, loc, getAccessType(type),
                                        address, getAlignment(op));
     if (value.getType() != type)
@@ -122,9 +164,9 @@ struct StoreLowering : ConvertOpToLLVMPattern<OpTy> {
                   ConversionPatternRewriter &rewriter) const override {
     Location loc = op.getLoc();
     Value value = adaptor.getOperands()[0];
-    Value address =
-        buildAddress(rewriter, loc, op.getMemRefType(),
-                     adaptor.getOperands()[1], adaptor.getIndices()[0]);
+    Value address = buildAddress(rewriter, loc, op.getMemRefType(),
+                                 adaptor.getOperands()[1],
+                                 adaptor.getIndices()[0], /*sharesRows=*/true);
     if (Type type = getAccessType(value.getType()); type != value.getType())
       value = LLVM::BitcastOp::create(rewriter, loc, type, value);
     rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, value, address,

@@ -333,3 +333,11 @@ def test_a_division_by_a_size_is_exact_at_its_bounds(compile_program, rows):
     for columns in (1, 4091, 4093, 4095):
         (numbers,) = artifact.run(np.zeros((rows, columns), np.int32)).results
         assert (numbers == np.arange(rows)[:, None]).all()
+
+
+def test_rows_whose_variant_leaves_their_sizes_one_value(check):
+    def function(x):
+        return x - x.max((1, 2, 3, 4), keepdims=True)
+
+    calls = [(1, 1), (1, 2), (5, 16)]
+    check(function, ["3, 16, a, 2, b + 1"], {"a": 5, "b": 16}, calls, dtype=np.float32)
