@@ -196,7 +196,10 @@ Coordinates ModelBuilder::claimBelow(Operation *op, const Term &offset,
       if (run.isWhole() || stride == count)
         continue;
       Term step = getSize(stride);
-      if (step.isConstant() && !stride.isConstant())
+      // An offset past one row may still be below the least of all rows.
+      Integer end = terms.getRange(offset).high + span;
+      if ((step.isConstant() && !stride.isConstant()) ||
+          (end > stride.getLeast() && end <= count.getLeast()))
         break;
       Integer row(0);
       if (!step.isConstant())

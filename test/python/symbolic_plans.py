@@ -26,7 +26,7 @@ def evaluate(expression, values):
 
 def list_conditions(plan):
     """Those of the launches, and what gives blocks to the members of a joined one."""
-    conditions = [launch.get("when", 1) for launch in plan["launches"]]
+    conditions = [1, *(launch.get("when", 1) for launch in plan["launches"])]
     unread = [launch.get("grid_at_launch", []) for launch in plan["launches"]]
     while unread:
         match unread.pop():

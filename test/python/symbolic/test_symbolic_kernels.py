@@ -341,3 +341,10 @@ def test_rows_whose_variant_leaves_their_sizes_one_value(check):
 
     calls = [(1, 1), (1, 2), (5, 16)]
     check(function, ["3, 16, a, 2, b + 1"], {"a": 5, "b": 16}, calls, dtype=np.float32)
+
+
+def test_rows_that_every_call_has_are_proved(check):
+    def function(x, y):
+        return jnp.einsum("akb,kn->abn", x, y, preferred_element_type=np.float32).astype(BF16)
+
+    check(function, ["a + 1, k, a + 1", "k, 99"], {"a": 3, "k": 70}, [(1, 1), (3, 70)])
