@@ -204,6 +204,9 @@ Coordinates ModelBuilder::claimBelow(Operation *op, const Term &offset,
       Integer row(0);
       if (!step.isConstant())
         row = offset.getFactor(step.addends[0].atom) / step.addends[0].factor;
+      // The last of a row is written as the next row's start, less 1.
+      if (row > 0 && terms.getRange(offset - step * row).high < 0)
+        row -= 1;
       if (split(row, offset - step * row, stride))
         return coordinates;
     }

@@ -387,9 +387,14 @@ LogicalResult Joiner::join() {
     return std::pair(buffers[lhs].isWritten, lhs) <
            std::pair(buffers[rhs].isWritten, rhs);
   });
+  // Members for opposite calls may always have as many blocks together.
+  if (blocks.isConstant())
+    mostBlocks = blocks.getConstant();
   std::string key;
   for (Member &member : members) {
     key += member.kernel.getName();
+    if (!sharedWhen)
+      key += " if " + member.blocks.str();
     for (unsigned number : member.arguments)
       key += ' ' + std::to_string(number);
     key += '\n';

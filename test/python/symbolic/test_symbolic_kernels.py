@@ -348,3 +348,10 @@ def test_rows_that_every_call_has_are_proved(check):
         return jnp.einsum("akb,kn->abn", x, y, preferred_element_type=np.float32).astype(BF16)
 
     check(function, ["a + 1, k, a + 1", "k, 99"], {"a": 3, "k": 70}, [(1, 1), (3, 70)])
+
+
+def test_the_end_of_a_first_row_is_proved(check):
+    def function(x, weights):
+        return matmul(x.T, x * weights[0])
+
+    check(function, ["n, m", "m, m"], {"n": 100, "m": 8}, [(1, 1), (100, 8), (33, 7)])

@@ -56,3 +56,28 @@ def test_works_for_different_calls_share_a_launch(compile_program, rng):
     for m, n, launches in [(3, 5, 2), (3, 20_001, 3), (20_001, 20_001, 2)]:
         run = check_call(artifact, function, draw(rng, exported, {"m": m, "n": n}))
         assert len(run.counters) <= launches
+
+
+def test_equal_works_for_other_calls_share_no_joined_kernel(compile_program, rng):
+    def function(x, y, z):
+        def square(*parts):
+            return [matmul(part.T, part) for part in parts]
+
+        return jax.lax.cond(x[0, 0] > 9, lambda: square(x, y), lambda: square(z, y))
+
+    exported = trace(function, ["m, 32", "n, 32", "k, 32"], dtype=BF16)
+    bounds = list_bounds(exported, dict.fromkeys("mnk", 1 << 16))
+    artifact = compile_program(exported.mlir_module(), *bounds)
+    for m, k in [(3, 20_001), (20_001, 3)]:
+        check_call(artifact, function, draw(rng, exported, {"m": m, "n": 3, "k": k}))
+
+
+def test_works_for_opposite_calls_share_a_constant_grid(compile_program, rng):
+    def function(x, y, weights):
+        return x.sum(0), (y * jnp.sort(weights)).sum(0)
+
+    exported = trace(function, ["n, 24", "n, 24", "24"])
+    bounds = list_bounds(exported, {"n": 2048}, ":least=64")
+    artifact = compile_program(exported.mlir_module(), *bounds)
+    for n in (64, 2047):
+        check_call(artifact, function, draw(rng, exported, {"n": n}))
