@@ -6,6 +6,8 @@
 #include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 
+#include <numeric>
+
 using namespace mlir;
 using namespace accy;
 using namespace accy::symbolic;
@@ -64,6 +66,13 @@ Narrowing Narrowing::assume(const Size &when) {
     if (!lower.scale(symbols, /*grows=*/false))
       return narrowing;
   return lower;
+}
+
+bool Narrowing::align(const Symbol &symbol, int64_t multiple) {
+  Symbol &own = (*this)[symbol];
+  own.divisor = std::lcm(own.divisor, multiple);
+  own.typical = std::max(roundDown(own.typical, own), getFirst(own));
+  return own.bound >= 2 * kLongestVector && own.findFault().empty();
 }
 
 bool Narrowing::scale(ArrayRef<Symbol> among, bool grows) {

@@ -9,6 +9,9 @@
 
 namespace accy::symbolic {
 
+/// In elements.
+constexpr int64_t kLongestVector = 8;
+
 /// The greatest multiple of the symbol's divisor up to `number`.
 int64_t roundDown(int64_t number, const Symbol &symbol);
 /// The least positive value, if the symbol has one.
@@ -31,6 +34,8 @@ public:
     return Size(found == symbols.end() ? symbol : found->second);
   }
 
+  /// Makes the symbol a multiple. False if it is too short to gain from that.
+  bool align(const Symbol &symbol, int64_t multiple);
   /// Doubles or halves the greatest typical size that can change, and says
   /// whether one could.
   bool scale(llvm::ArrayRef<Symbol> among, bool grows);

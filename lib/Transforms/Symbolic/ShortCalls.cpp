@@ -32,8 +32,12 @@ static FailureOr<Size> findShortCalls(const PlannedWork &plan) {
   for (; 2 * most < parts.getTypical(); most *= 2) {
     if (haveAtMost(2 * most) == 0)
       continue;
-    FailureOr<NarrowedWork> copy =
-        NarrowedWork::get(plan.work, Narrowing::assume(haveAtMost(2 * most)));
+    // Odd rows are slow enough to be split early, but most calls have none.
+    Narrowing narrowing = Narrowing::assume(haveAtMost(2 * most));
+    for (const Symbol &symbol : parts.getSymbols())
+      if (Narrowing aligned = narrowing; aligned.align(symbol, kLongestVector))
+        narrowing = aligned;
+    FailureOr<NarrowedWork> copy = NarrowedWork::get(plan.work, narrowing);
     if (failed(copy))
       return failure();
     Candidates candidates =

@@ -12,16 +12,10 @@
 #include "Accy/Analysis/Launches.h"
 #include "Accy/Kernels/Trials.h"
 
-#include <numeric>
-
 using namespace mlir;
 using namespace accy;
 using namespace accy::symbolic;
 
-/// In elements.
-static constexpr int64_t kLongestVector = 8;
-/// Shorter rows gain little from vectors.
-static constexpr int64_t kLeastAlignedLength = 16;
 /// The sizes past a ladder's last step are scheduled as if so many times that.
 static constexpr int64_t kLastStepFactor = 8;
 
@@ -249,10 +243,7 @@ FailureOr<Step> Planner::planStep(ArrayRef<int64_t> ends, size_t number,
   for (auto [place, alignment] : llvm::enumerate(alignments)) {
     std::optional<Variant> &aligned = step.aligned.emplace_back(step.plain);
     auto align = [&](const Symbol &symbol) {
-      Symbol &own = aligned->narrowing[symbol];
-      own.divisor = std::lcm(own.divisor, alignment.multiple);
-      own.typical = std::max(roundDown(own.typical, own), getFirst(own));
-      return own.bound >= kLeastAlignedLength && own.findFault().empty();
+      return aligned->narrowing.align(symbol, alignment.multiple);
     };
     if (!llvm::all_of(alignment.symbols, align))
       aligned.reset();
