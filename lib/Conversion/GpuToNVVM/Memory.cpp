@@ -36,10 +36,17 @@ static bool isSize(Value value) {
          isa<LLVM::LLVMFuncOp>(parameter.getOwner()->getParentOp());
 }
 
-/// Splits an index with a term `(row + c) size` into the index at `row`, and
-/// `c size`. Neighbouring rows of a dynamic length then share the first.
-static std::optional<std::pair<Value, Value>> peelRows(OpBuilder &b,
-                                                       Value index) {
+namespace {
+/// An index as `rest + count * size`.
+struct Rows {
+  Value rest, size;
+  int64_t count;
+};
+} // namespace
+
+/// Takes the c out of a term `(row + c) size`. Neighbouring rows of a dynamic
+/// length then share the address of the first.
+static std::optional<Rows> peelRows(OpBuilder &b, Value index) {
   Operation *op = index.getDefiningOp();
   if (!isa_and_present<LLVM::AddOp, LLVM::MulOp>(op))
     return std::nullopt;
@@ -50,26 +57,40 @@ static std::optional<std::pair<Value, Value>> peelRows(OpBuilder &b,
     copy->setOperand(number, operand);
     return copy->getResult(0);
   };
-  Value lhs = op->getOperand(0), rhs = op->getOperand(1);
   if (isa<LLVM::AddOp>(op)) {
     for (unsigned number : {0, 1})
-      if (auto parts = peelRows(b, op->getOperand(number)))
-        return std::pair(with(number, parts->first), parts->second);
-  } else if (auto row = lhs.getDefiningOp<LLVM::AddOp>();
-             row && isSize(rhs) && matchPattern(row.getRhs(), m_Constant())) {
-    return std::pair(with(0, row.getLhs()), with(0, row.getRhs()));
-  } else if (matchPattern(rhs, m_Constant())) {
-    if (auto parts = peelRows(b, lhs))
-      return std::pair(with(0, parts->first), with(0, parts->second));
+      if (std::optional<Rows> rows = peelRows(b, op->getOperand(number)))
+        return Rows{with(number, rows->rest), rows->size, rows->count};
+    return std::nullopt;
   }
+  Value lhs = op->getOperand(0), rhs = op->getOperand(1);
+  APInt constant;
+  if (auto row = lhs.getDefiningOp<LLVM::AddOp>();
+      row && isSize(rhs) &&
+      matchPattern(row.getRhs(), m_ConstantInt(&constant)) &&
+      constant.isStrictlyPositive())
+    return Rows{with(0, row.getLhs()), rhs, constant.getSExtValue()};
+  std::optional<Rows> rows;
+  if (matchPattern(rhs, m_ConstantInt(&constant)) && (rows = peelRows(b, lhs)))
+    return Rows{with(0, rows->rest), rows->size,
+                rows->count * constant.getSExtValue()};
   return std::nullopt;
+}
+
+/// Outside all loops.
+static Value multiplySize(OpBuilder &b, Value size, int64_t count) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointAfterValue(size);
+  return LLVM::MulOp::create(
+      b, size.getLoc(), size,
+      LLVM::ConstantOp::create(b, size.getLoc(), size.getType(), count));
 }
 
 /// Applies the constant terms of `index` last, so that they become the access's
 /// immediate offset, and neighbouring accesses share their base register. The
 /// address is not marked in bounds: a copy of no bytes may point anywhere.
 static Value buildAddress(OpBuilder &b, Location loc, MemRefType type,
-                          Value pointer, Value index, bool sharesRows = false) {
+                          Value pointer, Value index) {
   constexpr int64_t kMaxOffset = 1 << 27;
   int64_t offset = 0;
   // Taking away a term that is not negative cannot make the rest overflow.
@@ -102,9 +123,9 @@ static Value buildAddress(OpBuilder &b, Location loc, MemRefType type,
     advance(sum.getLhs());
     index = sum.getRhs();
   }
-  if (auto parts = sharesRows ? peelRows(b, index) : std::nullopt) {
-    advance(parts->first);
-    advance(parts->second);
+  if (std::optional<Rows> rows = peelRows(b, index)) {
+    advance(rows->rest);
+    advance(multiplySize(b, rows->size, rows->count));
   } else if (!takeConstant(index)) {
     advance(index);
   }
@@ -143,9 +164,9 @@ struct LoadLowering : ConvertOpToLLVMPattern<OpTy> {
                   ConversionPatternRewriter &rewriter) const override {
     Location loc = op.getLoc();
     Type type = this->getTypeConverter()->convertType(op.getType());
-    Value address = buildAddress(rewriter, loc, op.getMemRefType(),
-                                 adaptor.getOperands().front(),
-                                 adaptor.getIndices()[0], /*sharesRows=*/true);
+    Value address =
+        buildAddress(rewriter, loc, op.getMemRefType(),
+                     adaptor.getOperands().front(), adaptor.getIndices()[0]);
     Value value = LLVM::LoadOp::create(rewriter, loc, getAccessType(type),
                                        address, getAlignment(op));
     if (value.getType() != type)
@@ -164,9 +185,9 @@ struct StoreLowering : ConvertOpToLLVMPattern<OpTy> {
                   ConversionPatternRewriter &rewriter) const override {
     Location loc = op.getLoc();
     Value value = adaptor.getOperands()[0];
-    Value address = buildAddress(rewriter, loc, op.getMemRefType(),
-                                 adaptor.getOperands()[1],
-                                 adaptor.getIndices()[0], /*sharesRows=*/true);
+    Value address =
+        buildAddress(rewriter, loc, op.getMemRefType(),
+                     adaptor.getOperands()[1], adaptor.getIndices()[0]);
     if (Type type = getAccessType(value.getType()); type != value.getType())
       value = LLVM::BitcastOp::create(rewriter, loc, type, value);
     rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, value, address,
