@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array as Tensor
 
 from benchmarks.harness import DTYPES
 from benchmarks.model_workloads import (
@@ -19,7 +20,7 @@ from benchmarks.model_workloads import (
     prefill,
     with_gradients,
 )
-from benchmarks.programs import Tensor, product
+from benchmarks.programs import product
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Case:
         )
         dtypes = (DTYPES[shape.partition(":")[2] or self.dtype] for shape in self.shapes)
         types = map(jax.ShapeDtypeStruct, shapes, dtypes)
-        return jax.export.export(jax.jit(self.function), platforms=["cuda"])(*types).mlir_module()
+        exported = jax.export.export(jax.jit(self.function), platforms=["cuda"])(*types)
+        return str(exported.mlir_module())
 
 
 def weight_gradient(x: Tensor, grad: Tensor) -> Tensor:
@@ -96,7 +98,7 @@ def next_token_loss(x: Tensor, table: Tensor, tokens: Tensor) -> Tensor:
     return -(jax.nn.log_softmax(logits) * jax.nn.one_hot(tokens[:, 1:], len(table))).sum()
 
 
-def differentiate(function: Callable[..., Tensor], count: int) -> Callable[..., Any]:
+def differentiate(function: Callable[..., Tensor], count: int) -> Any:
     return jax.grad(
         lambda *all: (function(*all).astype(jnp.float32) ** 2).sum(), tuple(range(count))
     )
