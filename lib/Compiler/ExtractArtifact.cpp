@@ -159,6 +159,8 @@ private:
     if (!trips || !trips->isIntN(63))
       return loop.emitOpError("must have constant bounds");
     step = {Step::Kind::Repeat, static_cast<int64_t>(trips->getZExtValue())};
+    if (std::optional<Size> own = readSize(loop->getAttr(kTripsAttrName)))
+      step.numberAtLaunch = getExpression(plan, *own);
     return readBlocks(&loop.getRegion(), step);
   }
 

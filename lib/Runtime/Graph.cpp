@@ -16,7 +16,7 @@ Status Executable::record(const Call &call, CUstream stream,
   graph.planLaunches = kernels.size();
   graph.symbols.assign(call.values.begin(),
                        call.values.begin() + std::ssize(plan.symbols));
-  return plan.follow({[&](size_t index) -> Status {
+  auto launch = [&](size_t index) -> Status {
     if (LaunchTable::isSkipped(table->getLaunch(index), call.values))
       return {};
     if (graph.nodes.size() == kMaxNodes)
@@ -33,7 +33,8 @@ Status Executable::record(const Call &call, CUstream stream,
     graph.nodes.push_back(
         {count == 1 ? *last : nullptr, index, parameters.addresses});
     return {};
-  }});
+  };
+  return plan.follow({.launch = launch, .symbols = graph.symbols});
 }
 
 Result<Graph> Executable::capture(const Bindings &bindings) const {

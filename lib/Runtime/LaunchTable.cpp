@@ -40,13 +40,15 @@ LaunchTable::Rows LaunchTable::add(const Plan &plan, const Launch &launch) {
   return rows;
 }
 
-void LaunchTable::addReads(const Plan &plan, const Steps &steps) {
+void LaunchTable::addSteps(const Plan &plan, const Steps &steps) {
   for (const Step &step : steps) {
     if (step.kind == Step::Kind::While || step.kind == Step::Kind::Case)
       reads.emplace_back(addBytes(plan, step.buffer),
                          step.kind == Step::Kind::Case ? 4 : 1);
+    if (step.numberAtLaunch)
+      tripCounts.push_back(expressions.add(*step.numberAtLaunch));
     for (const Steps &block : step.blocks)
-      addReads(plan, block);
+      addSteps(plan, block);
   }
 }
 
@@ -75,7 +77,7 @@ LaunchTable::LaunchTable(const Plan &plan)
       distinct.push_back({entry->first.first, kinds.size()});
     kinds.push_back(entry->second);
   }
-  addReads(plan, plan.steps);
+  addSteps(plan, plan.steps);
   if (plan.assertions)
     reads.emplace_back(addBytes(plan, plan.assertions->flag), 4);
 }
@@ -136,6 +138,9 @@ Status LaunchTable::check(const Plan &plan, Values values) const {
   for (auto [bytes, needed] : reads)
     if (values[bytes] < needed)
       return makeError("a buffer that the host reads is too small");
+  for (Row trips : tripCounts)
+    if (values[trips] == kNoValue)
+      return makeError("a loop has a count with no value");
   return {};
 }
 

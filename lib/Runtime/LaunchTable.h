@@ -70,7 +70,7 @@ private:
 
   Row addBytes(const Plan &plan, BufferRef buffer);
   Rows add(const Plan &plan, const Launch &launch);
-  void addReads(const Plan &plan, const Steps &steps);
+  void addSteps(const Plan &plan, const Steps &steps);
   Status check(const Plan &plan, const Distinct &kind, Values values) const;
   Status check(const Plan &plan, Values values) const;
 
@@ -83,6 +83,7 @@ private:
   std::vector<size_t> kinds;
   /// The bytes of each buffer that the host reads, and how many it reads.
   std::vector<std::pair<Row, int64_t>> reads;
+  std::vector<Row> tripCounts;
 };
 
 } // namespace accy::runtime

@@ -255,9 +255,11 @@ static Step readStep(const Field &field) {
   using Kind = Step::Kind;
   if (!field.isObject())
     return {Kind::Launch, field.asCount()};
-  if (field.has("repeat"))
-    return {
-        Kind::Repeat, field["repeat"].asCount(), {}, {readSteps(field["do"])}};
+  if (field.has("repeat")) {
+    Step step{Kind::Repeat, field["repeat"].asCount(), {}, {readSteps(field["do"])}};
+    readIfThere(field, "repeat_at_launch", step.numberAtLaunch);
+    return step;
+  }
   if (field.has("while"))
     return {Kind::While,
             0,

@@ -287,7 +287,7 @@ static Status verifySteps(const Plan &plan, const Steps &steps, int depth) {
   constexpr int kMaxDepth = 64;
   if (depth > kMaxDepth)
     return makeError("loops and branches nest past the limit of ", kMaxDepth);
-  for (const auto &[kind, number, buffer, blocks] : steps) {
+  for (const auto &[kind, number, buffer, blocks, numberAtLaunch] : steps) {
     bool isCase = kind == Step::Kind::Case;
     if (isCase ? blocks.empty() : blocks.size() != static_cast<size_t>(kind))
       return makeError("a step has the wrong number of blocks");

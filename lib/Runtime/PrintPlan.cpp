@@ -118,8 +118,11 @@ static Json toJson(const Step &step) {
   switch (step.kind) {
   case Step::Kind::Launch:
     break;
-  case Step::Kind::Repeat:
-    return {{"repeat", step.number}, {"do", blocks[0]}};
+  case Step::Kind::Repeat: {
+    Json json = {{"repeat", step.number}, {"do", blocks[0]}};
+    addIfThere(json, "repeat_at_launch", step.numberAtLaunch);
+    return json;
+  }
   case Step::Kind::While:
     return {{"while", toJson(step.buffer)},
             {"condition", blocks[0]},

@@ -15,6 +15,14 @@ static bool readsData(const Steps &steps) {
 
 bool Plan::isSteered() const { return readsData(steps); }
 
+static int64_t countTrips(const Step &repeat, std::span<const int64_t> symbols) {
+  if (repeat.blocks[0].empty())
+    return 0;
+  return repeat.numberAtLaunch
+             ? repeat.numberAtLaunch->evaluate(0, symbols).value_or(0)
+             : repeat.number;
+}
+
 static Status follow(const Steps &steps, const PlanVisitor &visitor);
 
 static Status follow(const Step &step, const PlanVisitor &visitor) {
@@ -23,8 +31,7 @@ static Status follow(const Step &step, const PlanVisitor &visitor) {
   case Step::Kind::Launch:
     return visitor.launch(step.number);
   case Step::Kind::Repeat:
-    for (int64_t trip = 0; trip < step.number && !step.blocks[0].empty();
-         ++trip)
+    for (int64_t trips = countTrips(step, visitor.symbols); trips > 0; --trips)
       ACCY_TRY(follow(step.blocks[0], visitor));
     return {};
   case Step::Kind::While:

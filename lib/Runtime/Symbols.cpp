@@ -26,6 +26,15 @@ static void forEachExpression(auto &launch, const auto &visit) {
   }
 }
 
+static void forEachCount(auto &steps, const auto &visit) {
+  for (auto &step : steps) {
+    if (step.numberAtLaunch)
+      visit(*step.numberAtLaunch, &step.number);
+    for (auto &block : step.blocks)
+      forEachCount(block, visit);
+  }
+}
+
 /// The same for all of a plan but its launches.
 static void forEachOuterExpression(auto &plan, const auto &visit) {
   auto visitType = [&](auto &type) {
@@ -45,6 +54,7 @@ static void forEachOuterExpression(auto &plan, const auto &visit) {
     visit(plan.slotsAtLaunch[i][0], &plan.slots[i].offset);
     visit(plan.slotsAtLaunch[i][1], &plan.slots[i].bytes);
   }
+  forEachCount(plan.steps, visit);
 }
 
 /// Gives `visit` each list of expressions, and the plain list that it stands
@@ -99,8 +109,8 @@ static Status verifyExpressions(const Plan &plan) {
   };
   forEachOuterExpression(plan, verify);
   if (!status)
-    return makeError("an expression of the signature, the requirements or the "
-                     "arena ",
+    return makeError("an expression of the signature, the requirements, the "
+                     "steps or the arena ",
                      status.error().message);
   isOfLaunch = true;
   for (size_t i = 0; i < plan.launches.size(); ++i) {

@@ -218,6 +218,8 @@ struct Step {
   int64_t number = 0;
   BufferRef buffer = {};
   std::vector<Steps> blocks = {};
+  /// For a repeat in a symbolic plan. It makes no trip where this is negative.
+  std::optional<Expression> numberAtLaunch = std::nullopt;
 
   bool operator==(const Step &) const = default;
 };
@@ -227,6 +229,8 @@ struct PlanVisitor {
   std::function<Status(size_t index)> launch;
   /// Gives the start of a buffer, as the launches so far leave it.
   std::function<Status(BufferRef buffer, void *to, size_t bytes)> read = {};
+  /// Those of the call.
+  std::span<const int64_t> symbols = {};
 };
 
 /// What the program asserts about its data.

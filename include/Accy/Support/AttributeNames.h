@@ -92,6 +92,12 @@ constexpr llvm::StringLiteral kReadsAttrName = "accy.reads";
 constexpr llvm::StringLiteral kCoveragesAttrName = "accy.coverages";
 /// On a work, and then on its launch: it runs only where this size is not 0.
 constexpr llvm::StringLiteral kWhenAttrName = "accy.when";
+/// On a variant: the least and the greatest value that its steering's key has
+/// in the calls that it runs for, where no one symbol can declare that.
+constexpr llvm::StringLiteral kKeyRangeAttrName = "accy.key_range";
+/// On a loop: the size that its condition makes its number of trips. Dropping
+/// this from an accy.loop only costs time.
+constexpr llvm::StringLiteral kTripsAttrName = "accy.trips";
 /// On a kernel, and later on its launches: the blocks along x that its sizes
 /// need. A persistent one has at most so many.
 constexpr llvm::StringLiteral kBlocksAttrName = "accy.blocks";

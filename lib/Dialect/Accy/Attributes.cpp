@@ -28,7 +28,8 @@ enum Owner : uint16_t {
   kTensorOp = 256,
   kTensorWork = 512,
   kSlot = 1024,
-  kTileOp = 2048
+  kTileOp = 2048,
+  kLoop = 4096
 };
 
 struct Rule {
@@ -98,6 +99,13 @@ static std::string checkReport(Attribute value) {
 
 static std::string checkResults(Attribute value) {
   return mustBe(isa<DenseI64ArrayAttr>(value), "an array<i64>");
+}
+
+static std::string checkRange(Attribute value) {
+  auto ends = dyn_cast<DenseI64ArrayAttr>(value);
+  return mustBe(ends && ends.size() == 2 && 1 <= ends[0] &&
+                    ends[0] <= ends[1] && ends[1] <= kMaxElements,
+                "an array<i64> of a least and a greatest positive size");
 }
 
 static std::string checkSignature(Attribute value) {
@@ -189,6 +197,8 @@ static constexpr Rule kRules[] = {
     {kCoveragesAttrName, kKernel | kWork | kTensorWork | kTileOp,
      checkCoverages},
     {kWhenAttrName, kLaunch | kWork, checkSize},
+    {kKeyRangeAttrName, kWork | kTensorWork, checkRange},
+    {kTripsAttrName, kLoop, checkSize},
     {kBlocksAttrName, kKernel | kLaunch, checkSize},
     {kScalarsAttrName, kLaunch, checkSizes},
     {kSlotAttrName, kSlot | kFunction, checkSlot},
@@ -234,7 +244,7 @@ static LogicalResult verifyAttribute(Operation *op, unsigned owner,
                                          "an op of Accy",
                                          "a work",
                                          "a view of the arena",
-                                         "an op on tiles"};
+                                         "an op on tiles", "a loop"};
     return refuse() << "belongs on "
                     << kOwners[llvm::countr_zero(rule->owners)];
   }
@@ -278,6 +288,8 @@ LogicalResult AccyDialect::verifyOperationAttribute(Operation *op,
     owner = kSlot;
   else if (op->getName().getDialectNamespace() == "accy_tile")
     owner = kTileOp;
+  else if (isa<LoopOp>(op) || op->getName().getStringRef() == "scf.for")
+    owner = kLoop;
   if (op->getDialect() == this && !isa<WorkOp>(op))
     owner |= kTensorOp;
   if (failed(verifyAttribute(op, owner, attribute)))

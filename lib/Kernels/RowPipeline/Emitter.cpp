@@ -51,7 +51,7 @@ void RowShape::emit(Kernel &kernel) const {
   Indices rows = getRun(team.group * across, across);
   for (Index &row : rows)
     row = builder.expand(lines, row);
-  Size length = places.count();
+  Size length = countPlaces(along);
   Walk walk{team.lane, 0,      schedule.lanes, along, schedule.unroll,
             length,    length, false,          places};
   // A row is held only if every pass gives each lane the same elements.

@@ -15,7 +15,11 @@ struct RowShape final : WorkShape {
   Grain grain;
   /// The lines that a call needs, and the places on them.
   Coverage lines, places;
+  /// How many places a call has, if its variant knows more than they do.
+  std::optional<Interval> lengths;
 
+  /// The places, as whole vectors of this width.
+  Size countPlaces(int64_t vector) const;
   /// The widest vector, up to `most`, that a call covers whole.
   int64_t fitVector(int64_t most) const;
   Steering getSteering(const Schedule &schedule) const override;

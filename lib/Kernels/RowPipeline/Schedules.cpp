@@ -56,6 +56,15 @@ int64_t RowShape::fitVector(int64_t most) const {
   return grain.across ? accy::fitVector(lines, most) : most;
 }
 
+Size RowShape::countPlaces(int64_t vector) const {
+  if (!lengths)
+    return places.count();
+  Size vectors = places.count().floorDiv(vector);
+  return vectors.min(lengths->high / vector)
+             .max(divideCeilSigned(lengths->low, vector)) *
+         vector;
+}
+
 Steering RowShape::getSteering(const Schedule &) const {
   if (places.isWhole())
     return {lines.count(), {256}, /*wantsAlignment=*/true};
@@ -63,7 +72,7 @@ Steering RowShape::getSteering(const Schedule &) const {
   Steering steering =
       Steering::byOctaves(places.count(), lines.count(), 4, 16384);
   steering.wantsAlignment = true;
-  steering.gainsFromBound = places.count().getSymbols().size() == 1;
+  steering.gainsFromBound = true;
   return steering;
 }
 
@@ -96,7 +105,8 @@ Candidates RowShape::listCandidates(WorkOp work, Target target) const {
       getNarrowestElementBytes(work, layout.countElements() / 2);
   int64_t vector = chooseVector(*this, elementBytes);
   int64_t across = grain.across ? vector : 1, along = grain.along ? vector : 1;
-  int64_t count = lines.countTypical(), length = places.countTypical();
+  int64_t count = lines.countTypical(), 
+ length = lengths ? lengths->high : places.countTypical();
   int64_t groups = divideCeilSigned(count, across),
           vectors = divideCeilSigned(length, along);
   // A variant also serves lines of half its length.

@@ -2,6 +2,7 @@
 
 #include "HostFlow.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -93,12 +94,13 @@ HostFlow::insertStandIns(func::FuncOp function,
       }
     Flow &flow = flows.emplace_back();
     flow.isCase = isa<CaseOp>(op);
+    flow.count = readSize(op->getAttr(kTripsAttrName));
     if (auto loop = dyn_cast<LoopOp>(op); loop && loop.getCount())
-      flow.count = loop.getCount();
-    else if (loop)
+      flow.count = static_cast<int64_t>(*loop.getCount());
+    else if (loop && !flow.count)
       fresh.push_back(loop.getCondition().front().back().getOperandTypes()[0]);
     for (Region &region : op->getRegions()) {
-      if (region.empty())
+      if (region.empty() || (flow.count && isCondition(region)))
         continue;
       func::FuncOp part =
           *flow.regions.emplace_back(outline(region, function, homes));
@@ -150,10 +152,16 @@ void HostFlow::replace(WorkOp work, Flow &flow) {
     blocks.push_back(builder.createBlock(&region));
   };
   if (flow.count) {
+    // A clean-up would inline a loop of at most one trip, which may have none.
+    int64_t most = std::max<int64_t>(flow.count->getBound(),
+                                     flow.count->isConstant() ? 0 : 2);
     Value zero = arith::ConstantIndexOp::create(builder, 0),
-          count = arith::ConstantIndexOp::create(builder, *flow.count),
+          count = arith::ConstantIndexOp::create(builder, most),
           one = arith::ConstantIndexOp::create(builder, 1);
-    blocks.push_back(scf::ForOp::create(builder, zero, count, one).getBody());
+    auto loop = scf::ForOp::create(builder, zero, count, one);
+    if (!flow.count->isConstant())
+      loop->setAttr(kTripsAttrName, getSizeAttr(work.getContext(), *flow.count));
+    blocks.push_back(loop.getBody());
   } else if (flow.isCase) {
     Value index = arith::IndexCastOp::create(
         builder, builder.getIndexType(),

@@ -3,6 +3,7 @@
 #ifndef ACCY_LIB_TRANSFORMS_BUFFERIZE_HOSTFLOW_H
 #define ACCY_LIB_TRANSFORMS_BUFFERIZE_HOSTFLOW_H
 
+#include "Accy/Dialect/Accy/Size.h"
 #include "Accy/Transforms/Regions.h"
 
 #include <deque>
@@ -30,7 +31,7 @@ private:
     /// For each tensor that they take, an operand of the stand-in.
     llvm::SmallVector<unsigned> operands;
     bool isCase = false;
-    std::optional<int64_t> count;
+    std::optional<Size> count;
   };
 
   WorkOp createStandIn(mlir::Operation *op, Flow &flow,

@@ -20,6 +20,7 @@ static constexpr double kHiddenCost = 6;
 static constexpr double kMostMaskCost = 48;
 /// Room for a generator of random bits.
 static constexpr size_t kMostOpsWithUnstored = 448;
+static constexpr size_t kMostOpsOnSizes = 16;
 
 Fusion::Cone Fusion::summarize(Value tensor) {
   Cone cone;
@@ -107,6 +108,24 @@ static bool feedsWindow(Operation *op) {
   return isa<WindowOp>(op);
 }
 
+/// Whether it is a few ops on sizes, as the divisor of a mean is. A static
+/// program would have a constant there.
+static bool isScalarOfSizes(Value tensor) {
+  SetVector<Value> cone;
+  cone.insert(tensor);
+  bool hasSize = false;
+  for (size_t next = 0; next < cone.size(); ++next) {
+    Operation *op = cone[next].getDefiningOp();
+    if (next == kMostOpsOnSizes || countElements(cone[next]) != 1 ||
+        !isa_and_present<ElementwiseOpInterface, ViewOpInterface, ConstantOp,
+                         SizeOp>(op))
+      return false;
+    hasSize |= isa<SizeOp>(op);
+    cone.insert_range(op->getOperands());
+  }
+  return hasSize;
+}
+
 /// Whether the op is part of a mask, a bias or dropout that would take far more
 /// memory than what it is computed from.
 bool Fusion::staysUnstored(Operation *op, ArrayRef<Access> reads) {
@@ -133,7 +152,9 @@ bool Fusion::staysUnstored(Operation *op, ArrayRef<Access> reads) {
 /// Why the op should not be computed wherever it is read, or nothing.
 StringRef Fusion::findFusionRefusal(Operation *op, Accesses &reads) {
   Value result = op->getResult(0);
-  if (op->getNumOperands() == 0)
+  // Stored, the test of a size would be data, which no copy or guard can use.
+  if (op->getNumOperands() == 0 || SizeTest::match(op) ||
+      isScalarOfSizes(result))
     return "";
   if (!reads.empty() && staysUnstored(op, reads))
     return "";

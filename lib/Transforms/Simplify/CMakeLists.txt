@@ -5,6 +5,7 @@ accy_add_mlir_library(AccySimplify
   EmptyRules.cpp
   ShapeRules.cpp
   Simplify.cpp
+  Trips.cpp
 
   LINK
   AccyDialect

@@ -2,8 +2,10 @@
 
 #include "Rules.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
+
 #include "mlir/IR/PatternMatch.h"
-#include "llvm/ADT/DynamicAPInt.h"
 
 using namespace mlir;
 using namespace accy;
@@ -58,7 +60,7 @@ static bool sinkInputs(Operation *op) {
     auto [earlier, isNew] = numbers.try_emplace(input, number);
     if (isEmpty(input))
       replaceInside(createEmpty);
-    else if (getSplatElement(input) || input.getDefiningOp<IotaOp>())
+    else if (getSplatElement(input) || isa_and_present<IotaOp, SizeOp>(input.getDefiningOp()))
       replaceInside([&](OpBuilder &builder, Value) {
         return builder.clone(*input.getDefiningOp())->getResult(0);
       });
@@ -151,65 +153,6 @@ static bool dropCarried(LoopOp loop) {
   return dropped.any();
 }
 
-static std::optional<DynamicAPInt> getInteger(Value tensor) {
-  auto element = dyn_cast_if_present<IntegerAttr>(getSplatElement(tensor));
-  if (!element || element.getType().isInteger(1))
-    return std::nullopt;
-  const APInt &bits = element.getValue();
-  return DynamicAPInt(element.getType().isUnsignedInteger() ? bits.zext(65)
-                                                            : bits.sext(65));
-}
-
-/// The trips of a loop that steps a counter from one constant to another.
-static std::optional<int64_t> countTrips(LoopOp loop) {
-  using enum ComparisonDirection;
-  Value verdict = loop.getCondition().front().back().getOperand(0);
-  if (auto known = dyn_cast_if_present<BoolAttr>(getSplatElement(verdict)))
-    return known.getValue() ? std::nullopt : std::optional<int64_t>(0);
-  auto test = verdict.getDefiningOp<CompareOp>();
-  if (!test || llvm::is_contained({EQ, NE}, test.getComparisonDirection()))
-    return std::nullopt;
-  unsigned side = isa<BlockArgument>(test.getLhs()) ? 0 : 1;
-  auto counter = dyn_cast<BlockArgument>(test->getOperand(side));
-  if (!counter || counter.getArgNumber() < loop.getInputs().size())
-    return std::nullopt;
-  unsigned number = counter.getArgNumber() - loop.getInputs().size();
-  Value own = loop.getBody().getArgument(counter.getArgNumber());
-  Operation *next =
-      loop.getBody().front().back().getOperand(number).getDefiningOp();
-  if (!isa_and_present<AddOp, SubOp>(next))
-    return std::nullopt;
-  unsigned place = isa<AddOp>(next) && next->getOperand(1) == own ? 1 : 0;
-  auto first = getInteger(loop.getCarried()[number]),
-       bound = getInteger(test->getOperand(1 - side)),
-       step = getInteger(next->getOperand(1 - place));
-  if (next->getOperand(place) != own || !first || !bound || !step)
-    return std::nullopt;
-
-  ComparisonDirection direction = test.getComparisonDirection();
-  int64_t sign =
-      llvm::is_contained({LT, LE}, direction) == (side == 0) ? 1 : -1;
-  if (isa<SubOp>(next))
-    step = -*step;
-  DynamicAPInt distance = (*bound - *first) * sign +
-                          (llvm::is_contained({LE, GE}, direction) ? 1 : 0);
-  if (distance <= 0)
-    return 0;
-  if (*step * sign <= 0)
-    return std::nullopt;
-  DynamicAPInt trips = ceilDiv(distance, *step * sign),
-               last = *first + *step * trips;
-  // A counter that wraps on its last step goes on.
-  Type type = getElementTypeOrSelf(own);
-  unsigned bits = type.getIntOrFloatBitWidth() - !type.isUnsignedInteger();
-  DynamicAPInt end(APInt::getOneBitSet(66, bits));
-  if (last >= end ||
-      last < (type.isUnsignedInteger() ? DynamicAPInt(0) : -end) ||
-      trips > kMaxElements)
-    return std::nullopt;
-  return static_cast<int64_t>(trips);
-}
-
 /// Puts one run of the region in the op's place.
 static void inlineOnce(Operation *op, Region &region, ValueRange operands) {
   IRRewriter rewriter(op);
@@ -221,9 +164,12 @@ static void inlineOnce(Operation *op, Region &region, ValueRange operands) {
 
 static bool simplifyOp(LoopOp loop) {
   bool hasChanged = sinkInputs(loop);
-  if (std::optional<int64_t> trips =
-          loop.getCount() ? std::nullopt : countTrips(loop)) {
-    loop.setCount(trips);
+  std::optional<Size> trips = loop.getCount() ? std::nullopt : countTrips(loop);
+  loop->removeAttr(kTripsAttrName);
+  if (trips && !trips->isConstant()) {
+    loop->setAttr(kTripsAttrName, getSizeAttr(loop.getContext(), *trips));
+  } else if (trips) {
+    loop.setCount(trips->getConstant());
     loop.getCondition().dropAllReferences();
     loop.getCondition().getBlocks().clear();
     hasChanged = true;

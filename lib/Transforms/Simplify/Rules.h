@@ -22,6 +22,8 @@ Replacement simplifyCombining(mlir::OpBuilder &builder, mlir::Operation *op);
 /// One round over the loops and branches, which are rewritten in place. Says
 /// whether any has changed.
 bool simplifyControlFlow(mlir::Operation *root);
+/// Of a loop with a condition, if constants and sizes decide them.
+std::optional<Size> countTrips(LoopOp loop);
 
 inline Replacement replaceIfSet(mlir::Value value) {
   return value ? Replacement{value} : Replacement{};

@@ -91,6 +91,13 @@ bool Narrowing::scale(ArrayRef<Symbol> among, bool grows) {
   return true;
 }
 
+void Narrowing::applyTo(WorkOp work) const {
+  substituteSymbols(work, *this);
+  if (keyRange)
+    work->setAttr(kKeyRangeAttrName, Builder(work).getDenseI64ArrayAttr(
+                                         {keyRange->low, keyRange->high}));
+}
+
 SmallVector<WorkOp> symbolic::getPeers(WorkOp work) {
   if (Schedule::find(work).value_or(Schedule()).stages)
     return getLaunchMembers(work);
@@ -105,7 +112,7 @@ FailureOr<NarrowedWork> NarrowedWork::get(WorkOp work,
   for (WorkOp peer : peers) {
     auto copy = cast<WorkOp>(builder.clone(*peer));
     narrowed.copies.emplace_back(copy);
-    substituteSymbols(copy, narrowing);
+    narrowing.applyTo(copy);
     if (peer == peers.back())
       copy->removeAttr(kJoinsNextAttrName);
     if (peer == work)

@@ -39,6 +39,10 @@ public:
   /// Doubles or halves the greatest typical size that can change, and says
   /// whether one could.
   bool scale(llvm::ArrayRef<Symbol> among, bool grows);
+  void applyTo(WorkOp work) const;
+
+  /// For a key of several symbols, which narrows none of them much.
+  std::optional<Interval> keyRange;
 
 private:
   std::map<std::string, Symbol> symbols;

@@ -160,6 +160,8 @@ Narrowing Planner::narrow(int64_t most, bool isLast) const {
   if (!givesZeroToFirst())
     limited.restrict((key - 1).isNotNegative());
   limited.restrict((most - key).isNotNegative());
+  if (steering.gainsFromBound && !isSide && symbols.size() > 1)
+    limited.keyRange = {1, most};
   if (!isLast)
     return limited;
   for (const Symbol &symbol : symbols)
@@ -300,6 +302,8 @@ Variants Planner::addConditions(MutableArrayRef<Step> steps) const {
       variant.when = base.when * own.isNotNegative();
       if (variant.when == 0)
         return;
+      if (variant.narrowing.keyRange && number > 0)
+        variant.narrowing.keyRange->low = steps[number - 1].most + 1;
       // What lies below the least size needs no guard.
       if (number == 0 || takesZero || key.getSymbols().size() > 1 ||
           variant.narrowing.restrict(above.isNotNegative()))

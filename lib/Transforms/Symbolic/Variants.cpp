@@ -24,7 +24,7 @@ static SmallVector<WorkOp> replaceWork(WorkOp work, const Variants &variants) {
   SmallVector<WorkOp> copies;
   for (const Variant &variant : variants) {
     WorkOp copy = copies.emplace_back(cast<WorkOp>(builder.clone(*work)));
-    substituteSymbols(copy, variant.narrowing);
+    variant.narrowing.applyTo(copy);
     copy.setScheduleAttr(variant.schedule.getAttribute(work.getContext()));
     if (variant.when != 1)
       copy->setAttr(kWhenAttrName,
