@@ -39,3 +39,9 @@ void accy::requireCondition(WorkOp work, const Size &when) {
     work->setAttr(kWhenAttrName,
                   getSizeAttr(work.getContext(), when * getCondition(work)));
 }
+
+std::optional<Interval> accy::getKeyRange(WorkOp work) {
+  if (auto ends = work->getAttrOfType<DenseI64ArrayAttr>(kKeyRangeAttrName))
+    return Interval{ends[0], ends[1]};
+  return std::nullopt;
+}

@@ -3,6 +3,7 @@
 #ifndef ACCY_ANALYSIS_LAUNCHES_H
 #define ACCY_ANALYSIS_LAUNCHES_H
 
+#include "Accy/Analysis/IndexSpace.h"
 #include "Accy/Dialect/Accy/AccyOps.h"
 
 namespace accy {
@@ -14,6 +15,8 @@ llvm::SmallVector<WorkOp> getLaunchMembers(WorkOp work);
 Size getCondition(mlir::Operation *op);
 /// Makes the work run only where `when`, which is 0 or 1, is also 1.
 void requireCondition(WorkOp work, const Size &when);
+/// That of `accy.key_range`, if the work has one.
+std::optional<Interval> getKeyRange(WorkOp work);
 
 } // namespace accy
 

@@ -64,6 +64,12 @@ struct Steering {
   }
 };
 
+/// What decides whether a call gains from a split.
+struct SplitSizes {
+  /// The size that gives it more blocks, and the one that a split divides.
+  Size breadth = 1, length = 1;
+};
+
 /// What a kind has found in one work's body, and all that follows from it.
 class WorkShape {
 public:
@@ -95,6 +101,7 @@ public:
     return schedule.splits > 0;
   }
   virtual void split(Splitter &splitter) const {}
+  virtual SplitSizes getSplitSizes() const { return {}; }
   /// How many parts of the schedule's size one call has work for.
   virtual Size countUsefulParts(const Schedule &schedule) const {
     return schedule.splits;
@@ -169,8 +176,7 @@ struct PlannedWork {
 
   KernelDescription describe() const;
   /// Replaces the work with one for each launch. The one that does the bulk
-  /// keeps
-  /// the schedule, and the others have none yet.
+  /// keeps the schedule, and the others have none yet.
   llvm::SmallVector<WorkOp> split() const;
   mlir::gpu::GPUFuncOp createKernel(mlir::OpBuilder &builder,
                                     llvm::StringRef name) const;

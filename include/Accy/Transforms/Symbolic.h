@@ -3,14 +3,12 @@
 #ifndef ACCY_TRANSFORMS_SYMBOLIC_H
 #define ACCY_TRANSFORMS_SYMBOLIC_H
 
-#include "Accy/Dialect/Accy/AccyOps.h"
+#include "Accy/Kernels/Kind.h"
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace accy {
-
-struct PlannedWork;
 
 #define GEN_PASS_DECL
 #define GEN_PASS_REGISTRATION
@@ -25,10 +23,14 @@ void fixTypicalSizes(mlir::ModuleOp module);
 /// a work that copies it. On buffers they are how each is laid out.
 void coverWorks(mlir::ModuleOp module);
 
-/// As `plan.split()`. If some calls need too few parts to gain, those skip
-/// these works, and run a copy of the whole one that follows them.
+/// Splits the works on tensors whose schedules say so, and gives the stages. A
+/// work that takes sizes is split for just the calls that gain from it, and the
+/// others run a whole copy that follows the stages.
 mlir::FailureOr<llvm::SmallVector<WorkOp>>
-splitForLongCalls(const PlannedWork &plan);
+splitWorks(llvm::ArrayRef<WorkOp> works, Target target);
+
+/// Gives a stage that has no schedule the best one for the calls it runs in.
+mlir::LogicalResult scheduleStage(WorkOp stage, Target target);
 
 } // namespace accy
 

@@ -338,9 +338,9 @@ Candidates AttentionShape::listCandidates(WorkOp work, Target target) const {
   IndexSpace space;
   Visibility visibility(*this, target.fastMath, space,
                         space.addPosition(batch));
-  // Every variant would have the parts, whose sums grow with the queries.
-  bool maySplit = isa<AttentionOp>(view.op) && !work->hasAttr(kWhenAttrName) &&
-                  (held.isWhole() || countHeld() <= kMostPackedQueries);
+  // The parts' sums grow with the queries.
+  bool maySplit = isa<AttentionOp>(view.op) &&
+                  (held.isWhole() || held.count().getBound() <= kMostPackedQueries);
   Candidates candidates;
   auto addTilings = [&](const Arch &arch, RowSplit split) {
     Widths widths(*this, target, arch, split);

@@ -1,6 +1,7 @@
 //===- Dot.cpp - Checks the work of a dot ---------------------------------===//
 
 #include "Dot.h"
+#include "Accy/Analysis/Launches.h"
 
 #include "DotTypes.h"
 #include "Norms.h"
@@ -42,8 +43,17 @@ Product::Covered DotShape::cover() const {
 
 Size DotShape::countCoveredTiles(const Schedule &schedule) const {
   Product::Covered covered = cover();
-  return covered.batch.count() * covered.rows.count().ceilDiv(schedule.tileM) *
-         covered.columns.count().ceilDiv(schedule.tileN);
+  auto count = [&](const Coverage &axis) {
+    return axis.count() == limit.first ? limit.first.min(limit.second) : axis.count();
+  };
+  return count(covered.batch) * count(covered.rows).ceilDiv(schedule.tileM) *
+         count(covered.columns).ceilDiv(schedule.tileN);
+}
+
+SplitSizes DotShape::getSplitSizes() const {
+  auto [batch, rows, columns, depth] = cover();
+  return {(!rows.isWhole() ? rows : !columns.isWhole() ? columns : batch).count(),
+          depth.count()};
 }
 
 Steering DotShape::getSteering(const Schedule &schedule) const {
@@ -108,6 +118,12 @@ static void takeScratch(WorkChecker &check, DotShape &shape) {
   check.outputs = check.outputs.drop_back(2);
 }
 
+static AnalyzedWork finish(WorkChecker &check, DotShape &shape) {
+  if (std::optional<Interval> range = getKeyRange(check.work))
+    shape.limit = {shape.getSplitSizes().breadth, range->high};
+  return share(shape);
+}
+
 static AnalyzedWork analyzeTwins(WorkChecker &check, DotGeneralOp first,
                                  DotGeneralOp second) {
   DotShape shape{Product(first)};
@@ -117,7 +133,7 @@ static AnalyzedWork analyzeTwins(WorkChecker &check, DotGeneralOp first,
       failed(checkNorm(check, shape)) ||
       failed(check.checkSharedEpilogue({first, second})))
     return failure();
-  return share(shape);
+  return finish(check, shape);
 }
 
 /// Whether an operand of 16 bits is widened from a byte or less of an input.
@@ -183,11 +199,11 @@ static AnalyzedWork analyze(WorkChecker &check) {
       failed(check.checkEpilogue(last)))
     return failure();
   if (shape.halves || !shape.norm.empty())
-    return share(shape);
+    return finish(check, shape);
   shape.hasRange = !shape.groups && hasDepthRange(shape.product);
 
   shape.product = Product(dot, isBetterSwapped(check, shape));
-  return share(shape);
+  return finish(check, shape);
 }
 
 void DotShape::traceWalks(WalkTracer &tracer) const {

@@ -92,6 +92,8 @@ struct DotShape final : WorkShape {
   bool hasRange = false;
   /// The two outputs in which the parts of a split K meet, once it has them.
   llvm::SmallVector<mlir::RankedTensorType, 2> scratch;
+  /// In the calls that it runs for, the first is at most the second.
+  std::pair<Size, int64_t> limit = {0, 0};
 
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;
@@ -101,6 +103,7 @@ struct DotShape final : WorkShape {
   }
   Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
+  SplitSizes getSplitSizes() const override;
   Size countUsefulParts(const Schedule &schedule) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;

@@ -77,9 +77,11 @@ namespace {
 class Lister {
 public:
   Lister(const DotShape &shape, Target target, const Siblings &siblings)
-      : shape(shape), product(shape.product), gpu(target.gpu),
+      : shape(shape), narrow(shape), product(shape.product), gpu(target.gpu),
         types(DotTypes::choose(product, target)), siblings(siblings),
         rights(shape.twin ? 2 : 1) {
+    Size breadth = shape.getSplitSizes().breadth;
+    narrow.limit = {breadth, breadth.getTypical()};
     Product::Covered covered = shape.cover();
     batches = covered.batch.countTypical();
     rows = covered.rows.countTypical();
@@ -98,6 +100,8 @@ private:
                          int64_t blocks, bool isDirect) const;
 
   const DotShape &shape;
+  /// The same, for calls that are no broader than the typical one.
+  DotShape narrow;
   const Product &product;
   const Gpu &gpu;
   DotTypes types;
@@ -164,8 +168,8 @@ void Lister::addSplits(Schedule schedule, BlockModel block, int64_t blocks,
   add(1, static_cast<double>(turns) * 2 * kL2Seconds);
   // Weights stream at the full rate only into all multiprocessors.
   bool isFull = (streams ? 1 : 2) * blocks > gpu.multiprocessors;
-  // Every call would have the parts, however many tiles it has.
-  bool staysFew = shape.countCoveredTiles(schedule).getBound() <= 4 * blocks;
+  // Broad calls go without the parts, but any other size would multiply them.
+  bool staysFew = narrow.countCoveredTiles(schedule).getBound() <= 4 * blocks;
   if (isFull || !staysFew || !canArrive(shape) || siblings.halves ||
       countDeepWarps(types, schedule) > 1)
     return;

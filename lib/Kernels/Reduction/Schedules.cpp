@@ -67,6 +67,8 @@ Steering ReductionShape::getSteering(const Schedule &schedule) const {
   Steering steering;
   if (section.chunks == 1 && !schedule.splits)
     steering = Steering::byOctaves(length, 1, 2, 8192);
+  else // Few parts need more lanes each.
+    steering = {.key = length, .ladder = {1 << 14, 1 << 17, 1 << 20}};
   steering.wantsAlignment = section.size > section.chunks;
   steering.sides = {{lines, kFewLines}};
   return steering;
@@ -147,9 +149,12 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
       schedule.splits = splits > 1 ? splits : 0;
       schedule.atomic = atomic;
       int64_t perLane = divideCeilSigned(steps, splits * schedule.lanes);
+      // A split that barely pays is left to calls of fewer lines, which need
+      // smaller parts.
+      double reserve = splits > 1 && !section.results.isWhole() ? 1.1 : 1;
       model.add(
           schedule,
-          more + getCombiningPenalty(schedule.lanes, perLane) *
+          more + reserve * getCombiningPenalty(schedule.lanes, perLane) *
                      model.estimate(schedule, groups * splits * schedule.lanes,
                                     divideCeilSigned(perLane, schedule.unroll),
                                     penalty));

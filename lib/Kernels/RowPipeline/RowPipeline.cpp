@@ -1,7 +1,7 @@
 //===- RowPipeline.cpp - Finds the rows that a block holds ----------------===//
 
 #include "RowPipeline.h"
-#include "Accy/Support/AttributeNames.h"
+#include "Accy/Analysis/Launches.h"
 #include "Accy/Analysis/Demand.h"
 
 #include "WalkTracer.h"
@@ -75,9 +75,7 @@ static AnalyzedWork analyze(WorkChecker &check) {
   if (shape.grain == Grain())
     shape.grain = layout.getGrain();
   findCoverage(shape, check.outputs);
-  if (auto ends =
-          check.work->getAttrOfType<DenseI64ArrayAttr>(kKeyRangeAttrName))
-    shape.lengths = {ends[0], ends[1]};
+  shape.lengths = getKeyRange(check.work);
   return share(shape);
 }
 

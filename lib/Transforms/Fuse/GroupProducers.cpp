@@ -89,6 +89,8 @@ void Fusion::fuse(Operation *op, const Access &access) {
 static bool isJoined(Value tensor) {
   while (isa_and_present<ViewOpInterface, ConvertOp>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
+  if (std::optional<SizeChoice> choice = SizeChoice::match(tensor.getDefiningOp()))
+    return choice->later.getDefiningOp<GatherOp>();
   auto concatenate = tensor.getDefiningOp<ConcatenateOp>();
   return concatenate && (!concatenate.getType().getElementType().isInteger() ||
                          getSizes(tensor)[concatenate.getDimension()] >

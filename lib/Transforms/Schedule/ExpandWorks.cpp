@@ -16,27 +16,14 @@ using namespace accy;
 
 static LogicalResult expand(ModuleOp module, ArrayRef<WorkOp> works,
                             Target target) {
-  SmallVector<WorkOp> stages;
-  for (WorkOp work : works) {
-    FailureOr<PlannedWork> plan = PlannedWork::get(work, target);
-    if (failed(plan))
-      return failure();
-    if (!plan->shape->needsSplitting(plan->schedule))
-      continue;
-    FailureOr<SmallVector<WorkOp>> own = splitForLongCalls(*plan);
-    if (failed(own))
-      return failure();
-    stages.append(*own);
-  }
-  if (!stages.empty())
+  FailureOr<SmallVector<WorkOp>> stages = splitWorks(works, target);
+  if (failed(stages))
+    return failure();
+  if (!stages->empty())
     coverWorks(module);
-  for (WorkOp stage : stages) {
-    FailureOr<PlannedWork> own = PlannedWork::get(stage, target);
-    if (failed(own))
-      return failure();
-    stage.setScheduleAttr(own->schedule.getAttribute(stage.getContext()));
-  }
-  return success();
+  return success(llvm::all_of(*stages, [&](WorkOp stage) {
+    return succeeded(scheduleStage(stage, target));
+  }));
 }
 
 namespace {
@@ -47,8 +34,7 @@ struct ExpandWorksPass : accy::impl::ExpandWorksPassBase<ExpandWorksPass> {
       return signalPassFailure();
     SmallVector<WorkOp> works;
     getOperation().walk([&](WorkOp work) {
-      if (Schedule::find(work).value_or(Schedule()).splits &&
-          work->getNumResults() > 0)
+      if (work->getNumResults() > 0)
         works.push_back(work);
     });
     if (failed(expand(getOperation(), works, *target)))

@@ -8,7 +8,7 @@ accy_add_mlir_library(AccySymbolic
   CoverWorks.cpp
   FitSizes.cpp
   Narrowing.cpp
-  ShortCalls.cpp
+  SplitCalls.cpp
   Variants.cpp
   VariantPlanner.cpp
 

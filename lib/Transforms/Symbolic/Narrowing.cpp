@@ -2,9 +2,14 @@
 
 #include "Narrowing.h"
 
+#include "Accy/Analysis/Demand.h"
+#include "Accy/Analysis/Fingerprint.h"
 #include "Accy/Analysis/Launches.h"
 #include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Support/AttributeNames.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
 
 #include <numeric>
 
@@ -56,16 +61,33 @@ bool Narrowing::restrict(const Size &when) {
   return own != 0;
 }
 
-Narrowing Narrowing::assume(const Size &when) {
-  Narrowing narrowing;
+Narrowing Narrowing::assume(const Size &when, Narrowing narrowing) {
   narrowing.restrict(when);
   SmallVector<Symbol> symbols = when.getSymbols();
   // A limit on a product narrows neither factor, but a typical call obeys it.
-  Narrowing lower = narrowing;
-  while (when.substitute(lower).getTypical() == 0)
-    if (!lower.scale(symbols, /*grows=*/false))
-      return narrowing;
-  return lower;
+  for (bool grows : {false, true}) {
+    Narrowing scaled = narrowing;
+    do {
+      if (when.substitute(scaled).getTypical() != 0)
+        return scaled;
+    } while (scaled.scale(symbols, grows));
+  }
+  return narrowing;
+}
+
+void Narrowing::approach(const Size &key, int64_t most) {
+  SmallVector<Symbol> among = key.getSymbols();
+  auto getKey = [&] { return key.substitute(*this).getTypical(); };
+  while (getKey() < most && scale(among, /*grows=*/true)) {
+  }
+  while (getKey() > most && among.size() > 1 && scale(among, /*grows=*/false)) {
+  }
+}
+
+Narrowing Narrowing::undo() const {
+  Narrowing undone;
+  undone.symbols = originals;
+  return undone;
 }
 
 bool Narrowing::align(const Symbol &symbol, int64_t multiple) {
@@ -99,9 +121,33 @@ void Narrowing::applyTo(WorkOp work) const {
 }
 
 SmallVector<WorkOp> symbolic::getPeers(WorkOp work) {
-  if (Schedule::find(work).value_or(Schedule()).stages)
+  constexpr unsigned kMostReaders = 8;
+  if (!Schedule::find(work).value_or(Schedule()).stages)
+    return {work};
+  if (work->getNumResults() == 0)
     return getLaunchMembers(work);
-  return {work};
+  SmallVector<WorkOp> peers{work};
+  for (auto [input, argument] :
+       llvm::zip_equal(work.getInputs(), work.getInputArguments())) {
+    if (getStorage(argument).isWhole() || input.hasNUsesOrMore(kMostReaders))
+      continue;
+    for (Operation *user : input.getUsers())
+      if (auto peer = dyn_cast<WorkOp>(user);
+          peer && peer.getKind() == work.getKind() &&
+          peer->getBlock() == work->getBlock() &&
+          !llvm::is_contained(peers, peer))
+        peers.push_back(peer);
+  }
+  llvm::sort(peers,
+             [](WorkOp lhs, WorkOp rhs) { return lhs->isBeforeInBlock(rhs); });
+  return peers;
+}
+
+std::string symbolic::hashWithPeers(WorkOp work) {
+  std::string hash = hashCanonicalForm(work);
+  for (WorkOp peer : getPeers(work))
+    hash += peer == work ? " " : hashCanonicalForm(peer);
+  return hash;
 }
 
 FailureOr<NarrowedWork> NarrowedWork::get(WorkOp work,
@@ -109,9 +155,18 @@ FailureOr<NarrowedWork> NarrowedWork::get(WorkOp work,
   NarrowedWork narrowed;
   SmallVector<WorkOp> peers = getPeers(work);
   OpBuilder builder(getLaunchMembers(work).front());
+  IRMapping mapping;
   for (WorkOp peer : peers) {
-    auto copy = cast<WorkOp>(builder.clone(*peer));
-    narrowed.copies.emplace_back(copy);
+    // With tensors of their own, the copies find no readers but each other.
+    for (Value operand : peer.getOperands())
+      if (isa<TensorType>(operand.getType()) && !mapping.contains(operand)) {
+        auto empty = tensor::EmptyOp::create(builder, operand.getLoc(),
+                                             operand.getType(), ValueRange());
+        narrowed.copies.emplace_front(empty);
+        mapping.map(operand, empty.getResult());
+      }
+    auto copy = cast<WorkOp>(builder.clone(*peer, mapping));
+    narrowed.copies.emplace_front(copy);
     narrowing.applyTo(copy);
     if (peer == peers.back())
       copy->removeAttr(kJoinsNextAttrName);

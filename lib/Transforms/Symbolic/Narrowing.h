@@ -5,6 +5,7 @@
 
 #include "Accy/Kernels/Kind.h"
 
+#include <list>
 #include <map>
 
 namespace accy::symbolic {
@@ -22,11 +23,12 @@ class Narrowing {
 public:
   /// What holds in every call for which `when` is not 0, with typical sizes
   /// among those.
-  static Narrowing assume(const Size &when);
+  static Narrowing assume(const Size &when, Narrowing narrowing = {});
   /// Adds what follows where `when` is not 0. False if it is known to be.
   bool restrict(const Size &when);
 
   Symbol &operator[](const Symbol &symbol) {
+    originals.try_emplace(symbol.name, symbol);
     return symbols.try_emplace(symbol.name, symbol).first->second;
   }
   Size operator()(const Symbol &symbol) const {
@@ -39,18 +41,24 @@ public:
   /// Doubles or halves the greatest typical size that can change, and says
   /// whether one could.
   bool scale(llvm::ArrayRef<Symbol> among, bool grows);
+  /// Scales typical sizes until the key's is at `most`, or just under that.
+  void approach(const Size &key, int64_t most);
   void applyTo(WorkOp work) const;
+  /// The declarations that these replace.
+  Narrowing undo() const;
 
   /// For a key of several symbols, which narrows none of them much.
   std::optional<Interval> keyRange;
 
 private:
-  std::map<std::string, Symbol> symbols;
+  std::map<std::string, Symbol> symbols, originals;
 };
 
 /// The works whose schedules are chosen together: those that have rings and
-/// share a launch.
+/// share a launch, or on tensors a dynamic input.
 llvm::SmallVector<WorkOp> getPeers(WorkOp work);
+/// Equal for works that would get the same schedules.
+std::string hashWithPeers(WorkOp work);
 
 /// A passing copy of a work and its peers, with narrower symbols.
 class NarrowedWork {
@@ -62,7 +70,8 @@ public:
   std::shared_ptr<const WorkShape> shape;
 
 private:
-  llvm::SmallVector<mlir::OwningOpRef<WorkOp>> copies;
+  /// The latest first, so that each is erased before what it uses.
+  std::list<mlir::OwningOpRef<mlir::Operation *>> copies;
 };
 
 } // namespace accy::symbolic

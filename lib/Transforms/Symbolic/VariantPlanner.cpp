@@ -149,18 +149,13 @@ Narrowing Planner::narrow(int64_t most, bool isLast) const {
               std::lround(std::sqrt(static_cast<double>(getFirst(symbol)) *
                                     static_cast<double>(symbol.bound))),
               symbol));
-  auto getKey = [&] { return key.substitute(narrowing).getTypical(); };
-  while (getKey() < most && narrowing.scale(symbols, /*grows=*/true)) {
-  }
-  while (getKey() > most && symbols.size() > 1 &&
-         narrowing.scale(symbols, /*grows=*/false)) {
-  }
+  narrowing.approach(key, most);
 
   Narrowing limited = narrowing;
   if (!givesZeroToFirst())
     limited.restrict((key - 1).isNotNegative());
   limited.restrict((most - key).isNotNegative());
-  if (steering.gainsFromBound && !isSide && symbols.size() > 1)
+  if ((steering.gainsFromBound || getKeyRange(work)) && !isSide && symbols.size() > 1)
     limited.keyRange = {1, most};
   if (!isLast)
     return limited;
@@ -230,6 +225,8 @@ FailureOr<Step> Planner::planStep(ArrayRef<int64_t> ends, size_t number,
                                   const Step *neighbour) const {
   bool isLast = number == ends.size();
   int64_t most = isLast ? steering.key.getBound() : ends[number];
+  if (std::optional<Interval> range = getKeyRange(work); range && !isSide)
+    most = std::min(most, range->high);
   Step step{most, base};
   if (neighbour || !isLast)
     step.plain.narrowing = narrow(

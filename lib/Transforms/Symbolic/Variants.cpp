@@ -10,7 +10,6 @@
 #include "VariantPlanner.h"
 
 #include "Accy/Analysis/Demand.h"
-#include "Accy/Analysis/Fingerprint.h"
 #include "Accy/Analysis/Launches.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Transforms/Bufferize.h"
@@ -43,10 +42,7 @@ LogicalResult symbolic::addVariants(func::FuncOp function, Target target) {
       launches.push_back(getLaunchMembers(work));
     if (!takesSizes(work))
       return WalkResult::skip();
-    std::string key = hashCanonicalForm(work);
-    for (WorkOp peer : getPeers(work))
-      key += peer == work ? " " : hashCanonicalForm(peer);
-    auto [entry, isNew] = planned.try_emplace({key, getCondition(work)});
+    auto [entry, isNew] = planned.try_emplace({hashWithPeers(work), getCondition(work)});
     variantsOf[work] = &entry->second;
     if (!isNew)
       return WalkResult::skip();
