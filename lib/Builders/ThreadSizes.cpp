@@ -224,15 +224,15 @@ ThreadBuilder::locate(Value buffer, const Index &position, bool clamps) {
       space.getComplexity(coordinates[0]) > space.getComplexity(position))
     return {position, isBelow(position, coverage.count())};
 
-  address.offset = 0;
-  int64_t extent = 1;
+  // The offset is `outer * count + inner`. The inner runs are those that one
+  // number was divided into, and it stands for them.
+  Index inner, outer;
   Size count = 1;
+  int64_t extent = 1;
   for (auto [coordinate, run] :
        llvm::zip_equal(coordinates, coverage.getRuns())) {
-    count = count * run.size;
     if (run.isWhole()) {
-      address.offset =
-          space.linearize({address.offset, coordinate}, {extent, run.extent});
+      inner = space.linearize({inner, coordinate}, {extent, run.extent});
     } else {
       bool isInside = staysBelow(coordinate, run.size);
       if (!isInside && clamps) {
@@ -241,15 +241,20 @@ ThreadBuilder::locate(Value buffer, const Index &position, bool clamps) {
       } else if (!isInside) {
         address.isValid = both(address.isValid, isBelow(coordinate, run.size));
       }
-      auto known = dividends.find({address.offset, coordinate});
-      address.offset = known != dividends.end() &&
-                               known->second.second == run.size &&
-                               staysBelow(known->second.first, count)
-                           ? known->second.first
-                           : multiply(address.offset, run.size) + coordinate;
+      auto known = dividends.find({inner, coordinate});
+      if (known != dividends.end() && known->second.second == run.size &&
+          staysBelow(known->second.first, count * run.size)) {
+        inner = known->second.first;
+      } else {
+        outer = multiply(outer, std::exchange(count, 1)) + inner;
+        inner = coordinate;
+        extent = 1;
+      }
     }
+    count = count * run.size;
     extent *= run.extent;
   }
+  address.offset = multiply(outer, count) + inner;
   return address;
 }
 

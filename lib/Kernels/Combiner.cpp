@@ -92,15 +92,30 @@ void Accumulator::fold(Kernel &kernel, ArrayRef<Index> places,
   auto inputs = llvm::map_to_vector(shape.inputs, [&](Value input) {
     return kernel.elements.emit(input, positions);
   });
-  for (size_t number = 0; number < positions.size(); ++number) {
-    Values elements =
-        llvm::map_to_vector(inputs, [&](Values &all) { return all[number]; });
-    Values &state = states[number % lines.size()];
-    size_t place = number / lines.size();
-    // The walk may cover more, for another reduction.
-    Value takesPart = kernel.builder.both(
+  // The walk may cover more, for another reduction.
+  auto takesPart = [&](size_t place) {
+    return kernel.builder.both(
         wanted[place], kernel.builder.isCovered(shape.within, places[place]));
-    state = combiner.combine(state, combiner.lift(elements, takesPart));
+  };
+  for (size_t first = 0, end = 0; first < places.size(); first = end) {
+    // A dynamic line has many guards. A vector under one is dropped as a whole.
+    Value guard = takesPart(first);
+    for (++end; !shape.within.isWhole() && end < places.size() &&
+                takesPart(end) == guard;)
+      ++end;
+    bool isVector = end - first > 1;
+    Value exists = isVector ? kernel.builder.getBool(true) : guard;
+    for (auto [line, state] : llvm::enumerate(states)) {
+      Values before = state;
+      for (size_t place : llvm::seq(first, end)) {
+        Values elements = llvm::map_to_vector(inputs, [&](Values &all) {
+          return all[place * lines.size() + line];
+        });
+        state = combiner.combine(state, combiner.lift(elements, exists));
+      }
+      if (isVector)
+        state = combiner.select(guard, state, before);
+    }
   }
 }
 

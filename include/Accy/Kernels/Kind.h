@@ -45,6 +45,8 @@ struct Steering {
   Size batch = 1;
   /// It needs fewer registers if its key is a multiple of this.
   int64_t multiple = 1;
+  /// In elements: it gains nothing from an alignment past this.
+  int64_t widestVector = 8;
 
   /// A further size, which calls for other schedules only up to `most`.
   struct Side {

@@ -328,6 +328,9 @@ Steering AttentionShape::getSteering(const Schedule &) const {
                           : Steering::byOctaves(held.count(), batches.count());
   steering.sides = {{streamed.count(), 32, /*gainsFromBound=*/true},
                     {streamed.count(), 64}};
+  // A thread loads a bias or a mask for two neighbouring keys.
+  steering.wantsAlignment = !holdsKeys() && !view.getSides().empty();
+  steering.widestVector = 2;
   // Each streamed row's numbers would need a clamped address of their own.
   if (holdsKeys() && !held.isWhole() && streamed.count() == held.count())
     steering.multiple = kWholeTiles;

@@ -77,6 +77,10 @@ static LogicalResult addLeaf(WorkChecker &check, ReductionShape &shape,
           {},
           getNarrowestElementBytes(check.work, lines.countElements() / 2)};
       findGrain(check.space, section, lines, position, read.position);
+      // At the bounds, a table that it gathers from may be too small to count.
+      if (!lines.within.isWhole())
+        section.elementBytes = std::min(section.elementBytes,
+                                        getElementBytes(lines.inputs[0].getType()));
     }
     section.within =
         own.empty() ? lines.within : section.within.unite(lines.within);

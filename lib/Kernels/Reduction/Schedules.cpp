@@ -65,10 +65,13 @@ Steering ReductionShape::getSteering(const Schedule &schedule) const {
   const Section &section = sections[0];
   Size length = section.within.count(), lines = section.coverLines().count();
   Steering steering;
-  if (section.chunks == 1 && !schedule.splits)
-    steering = Steering::byOctaves(length, 1, 2, 8192);
-  else // Few parts need more lanes each.
+  // The fewer the lines or the parts, the more lanes each needs.
+  if (length.isConstant())
+    steering = {.key = lines, .ladder = {kFewLines, 1 << 10, 1 << 14, 1 << 20}};
+  else if (section.chunks > 1 || schedule.splits)
     steering = {.key = length, .ladder = {1 << 14, 1 << 17, 1 << 20}};
+  else
+    steering = Steering::byOctaves(length, 1, 2, 8192);
   steering.wantsAlignment = section.size > section.chunks;
   steering.sides = {{lines, kFewLines}};
   return steering;

@@ -96,7 +96,7 @@ static std::optional<Symbol> findRowLength(BlockArgument argument) {
 
 /// That the rows are whole vectors, of each width. A ring needs that only of
 /// those that it reads.
-static SmallVector<Alignment, 0> listAlignments(WorkOp work, bool hasRing) {
+static SmallVector<Alignment, 0> listAlignments(WorkOp work, bool hasRing, int64_t widest) {
   Alignment all, read;
   int64_t bytes = kVectorBytes;
   for (BlockArgument argument : work.getBody().getArguments()) {
@@ -112,7 +112,7 @@ static SmallVector<Alignment, 0> listAlignments(WorkOp work, bool hasRing) {
   }
   if (all.symbols.empty())
     return {};
-  all.multiple = read.multiple = std::min(kVectorBytes / bytes, kLongestVector);
+  all.multiple = read.multiple = std::min(kVectorBytes / bytes, widest);
   SmallVector<Alignment, 0> alignments{all};
   if (hasRing && !read.symbols.empty() && read.symbols != all.symbols)
     alignments.push_back(read);
@@ -131,7 +131,7 @@ Planner::Planner(WorkOp work, Target target, const Variant &base,
       steering.multiple % key->divisor == 0)
     alignments = {{{*key}, steering.multiple}};
   else if (steering.wantsAlignment)
-    alignments = listAlignments(copy.work, base.schedule.stages > 0);
+    alignments = listAlignments(copy.work, base.schedule.stages > 0, steering.widestVector);
 }
 
 /// For keys from 1 to `most`.
