@@ -79,6 +79,15 @@ static double countRereads(const WindowShape &shape, const Schedule &schedule) {
   return std::max(rereads, 1.0);
 }
 
+/// A side that no call fills would mostly compute what is not stored.
+static int64_t fitSide(const WindowShape &shape, size_t fromLast, int64_t side) {
+  side = std::min(side, getLongestSide(shape, fromLast));
+  if (side == 1)
+    return 1;
+  Size size = shape.covered[shape.sliding.rbegin()[fromLast].first].getEnd();
+  return !size.isConstant() && size.getLeast() < side && size.getBound() <= side ? 1 : side;
+}
+
 Candidates WindowShape::listCandidates(WorkOp work, Target target) const {
   MemoryModel model(work, target);
   int64_t count = llvm::product_of(sizes);
@@ -95,8 +104,8 @@ Candidates WindowShape::listCandidates(WorkOp work, Target target) const {
       Schedule schedule{
           .threads = 128,
           .vector = vector,
-          .tileM = std::min<int64_t>(rows, getLongestSide(*this, 1)),
-          .tileN = std::min<int64_t>(columns, getLongestSide(*this, 0))};
+          .tileM = fitSide(*this, 1, rows),
+          .tileN = fitSide(*this, 0, columns)};
       int64_t results = llvm::product_of(getPatch(schedule));
       if (results > vector && results * words > kMostResults / 2)
         continue;

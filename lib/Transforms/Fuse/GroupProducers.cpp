@@ -110,17 +110,22 @@ static bool feedsWindow(Operation *op) {
   return isa<WindowOp>(op);
 }
 
-/// Whether it is a few ops on sizes, as the divisor of a mean is. A static
-/// program would have a constant there.
-static bool isScalarOfSizes(Value tensor) {
+/// Whether it is a scalar or a mask of one dimension that a few ops make of
+/// sizes. A static program would have a constant or a guard there.
+static bool isMadeOfSizes(Value tensor) {
+  auto type = cast<RankedTensorType>(tensor.getType());
+  if (type.getNumElements() != 1 &&
+      (type.getRank() != 1 || !type.getElementType().isInteger(1)))
+    return false;
   SetVector<Value> cone;
   cone.insert(tensor);
   bool hasSize = false;
   for (size_t next = 0; next < cone.size(); ++next) {
     Operation *op = cone[next].getDefiningOp();
-    if (next == kMostOpsOnSizes || countElements(cone[next]) != 1 ||
-        !isa_and_present<ElementwiseOpInterface, ViewOpInterface, ConstantOp,
-                         SizeOp>(op))
+    if (next == kMostOpsOnSizes ||
+        !(getSplatValue(cone[next]) ||
+          isa_and_present<ElementwiseOpInterface, ViewOpInterface, IotaOp,
+                          SizeOp>(op)))
       return false;
     hasSize |= isa<SizeOp>(op);
     cone.insert_range(op->getOperands());
@@ -154,9 +159,7 @@ bool Fusion::staysUnstored(Operation *op, ArrayRef<Access> reads) {
 /// Why the op should not be computed wherever it is read, or nothing.
 StringRef Fusion::findFusionRefusal(Operation *op, Accesses &reads) {
   Value result = op->getResult(0);
-  // Stored, the test of a size would be data, which no copy or guard can use.
-  if (op->getNumOperands() == 0 || SizeTest::match(op) ||
-      isScalarOfSizes(result))
+  if (op->getNumOperands() == 0 || isMadeOfSizes(result))
     return "";
   if (!reads.empty() && staysUnstored(op, reads))
     return "";
