@@ -121,8 +121,17 @@ Value TileEmitter::createView(
 }
 
 Place TileEmitter::expand(const tile::Axes &axes, const Place &place) {
-  Index row = builder.expand(axes[0], place.row);
-  return {row, builder.expand(axes[1], place.column)};
+  // A region is built for any one element. Clamped by whole vectors, neighbours
+  // stay so wherever it is inlined, and share their loads.
+  auto expandAxis = [&](const Coverage &axis, const Index &dense) {
+    if (axis.isWhole())
+      return dense;
+    int64_t width = std::gcd(axis.getAlignment(), kMostNeighbours);
+    return builder.expand(axis, builder.space.floorDiv(dense, width) * width) +
+           builder.space.mod(dense, width);
+  };
+  Index row = expandAxis(axes[0], place.row);
+  return {row, expandAxis(axes[1], place.column)};
 }
 
 Value TileEmitter::emitOperandElement(const Multiplier &multiplier, bool left,

@@ -144,6 +144,10 @@ Candidates ReductionShape::listCandidates(WorkOp work, Target target) const {
                       .vector = vector,
                       .unroll = unroll,
                       .lanes = std::min(lanes, roundUpToPowerOfTwo(steps))};
+    // A dynamic line would pay for all the guarded loads of its one step.
+    if (!section.within.isWhole())
+      schedule.unroll = std::min(
+          unroll, roundUpToPowerOfTwo(divideCeilSigned(steps, schedule.lanes)));
     double penalty = getGrainPenalty(
         section.grain, schedule.lanes, schedule.threads / schedule.lanes,
         vector * section.elementBytes, span * section.elementBytes,
