@@ -3,6 +3,7 @@
 #include "ElementEmitter.h"
 #include "Accy/Analysis/SizeMask.h"
 #include "Accy/Dialect/Accy/Symbolic.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "DataPositions.h"
 
@@ -295,12 +296,39 @@ Index ElementEmitter::emitWindowStart(Value indices,
   return emitIndex(start.tensor, start.position, range);
 }
 
+/// An element of the starts of a shift, which are sizes plus steps of an iota.
+static std::optional<Index> findShifted(ThreadBuilder &builder, Element start) {
+  auto [tensor, position] = skipViews(builder.space, std::move(start));
+  if (auto number = dyn_cast_if_present<IntegerAttr>(getSplatValue(tensor)))
+    return number.getValue().getSExtValue();
+  if (auto iota = tensor.getDefiningOp<IotaOp>())
+    return builder.space.delinearize(position,
+                                     getSizes(iota))[iota.getIotaDimension()];
+  if (auto op = tensor.getDefiningOp<SizeOp>()) {
+    // The builder's sizes are not negative, and show their divisors.
+    const Size &size = op.getValue().getValue();
+    int64_t divisor = std::max<int64_t>((size - size.getConstant()).getDivisor(), 1),
+            low = size.getLeast() - llvm::mod(size.getLeast() - size.getConstant(), divisor);
+    return builder.getSize(size - low) + low;
+  }
+  Operation *op = tensor.getDefiningOp();
+  if (!isa_and_present<AddOp, MulOp>(op))
+    return std::nullopt;
+  std::optional<Index> lhs = findShifted(builder, {op->getOperand(0), position}),
+                       rhs = findShifted(builder, {op->getOperand(1), position});
+  if (!lhs || !rhs || (isa<MulOp>(op) && !rhs->isConstant()))
+    return std::nullopt;
+  return isa<AddOp>(op) ? *lhs + *rhs : *lhs * rhs->getConstant();
+}
+
 Index ElementEmitter::locateGathered(GatherOp gather, const Index &position) {
-  return getGatheredPosition(builder.space, gather, position,
-                             [&](const Element &start, Interval range) {
-                               return emitIndex(start.tensor, start.position,
-                                                range);
-                             });
+  auto read = [&](const Element &start, Interval range) {
+    if (gather->hasAttr(kShiftsAttrName))
+      if (std::optional<Index> index = findShifted(builder, start))
+        return builder.confine(*index, range.high + 1);
+    return emitIndex(start.tensor, start.position, range);
+  };
+  return getGatheredPosition(builder.space, gather, position, read);
 }
 
 Index ElementEmitter::locateInWindow(const Index &position,

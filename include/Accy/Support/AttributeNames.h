@@ -88,6 +88,9 @@ constexpr llvm::StringLiteral kWithinAttrName = "accy.within";
 /// For each dimension of the operand that an op picks from or inserts: the
 /// elements that matter. A rewrite that drops this only costs time.
 constexpr llvm::StringLiteral kReadsAttrName = "accy.reads";
+/// On a gather that shifts a dimension: a start out of range may read any
+/// element. A rewrite that drops this only costs time.
+constexpr llvm::StringLiteral kShiftsAttrName = "accy.shifts";
 /// What each operand of a work or a kernel holds, or each axis of a view.
 constexpr llvm::StringLiteral kCoveragesAttrName = "accy.coverages";
 /// On a work, and then on its launch: it runs only where this size is not 0.

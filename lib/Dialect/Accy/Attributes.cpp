@@ -193,6 +193,7 @@ static constexpr Rule kRules[] = {
     {kRequiresAttrName, kFunction, checkRequirements},
     {kSignatureAttrName, kModule, checkSymbolicSignature},
     {kWithinAttrName, kHero, checkCoverages},
+    {kShiftsAttrName, kTensorOp, checkUnit},
     {kReadsAttrName, kTensorOp, checkCoverages},
     {kCoveragesAttrName, kKernel | kWork | kTensorWork | kTileOp,
      checkCoverages},

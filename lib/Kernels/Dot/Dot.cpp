@@ -66,6 +66,7 @@ Steering DotShape::getSteering(const Schedule &schedule) const {
           : Steering::byOctaves((rows.isWhole() ? columns : rows).count(),
                                 batch.count());
   steering.wantsAlignment = true;
+  steering.widestVector = kVectorBytes;
   steering.sides = {{columns.count(), 32}, {depth.count(), 32}};
   // So many odd rows leave no tail of a buffer to keep in registers.
   if (columns.isWhole() && depth.isWhole() &&

@@ -12,6 +12,9 @@ using namespace mlir;
 using namespace accy;
 using llvm::divideCeilSigned;
 
+/// Up to so many, a row needs a block of its own to fill the GPU.
+static constexpr int64_t kFewBlocks = 128;
+
 Coverage ReductionShape::Section::coverLines() const {
   int64_t columns = size / chunks / stride;
   return Coverage::join({results.project(chunks, stride),
@@ -73,7 +76,7 @@ Steering ReductionShape::getSteering(const Schedule &schedule) const {
   else
     steering = Steering::byOctaves(length, 1, 2, 8192);
   steering.wantsAlignment = section.size > section.chunks;
-  steering.sides = {{lines, kFewLines}};
+  steering.sides = {{lines, section.grain.across ? kFewLines : kFewBlocks}};
   return steering;
 }
 

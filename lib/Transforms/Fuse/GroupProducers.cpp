@@ -21,6 +21,7 @@ static constexpr double kMostMaskCost = 48;
 /// Room for a generator of random bits.
 static constexpr size_t kMostOpsWithUnstored = 448;
 static constexpr size_t kMostOpsOnSizes = 16;
+static constexpr int64_t kMostSizes = 4;
 
 Fusion::Cone Fusion::summarize(Value tensor) {
   Cone cone;
@@ -110,11 +111,11 @@ static bool feedsWindow(Operation *op) {
   return isa<WindowOp>(op);
 }
 
-/// Whether it is a scalar or a mask of one dimension that a few ops make of
+/// Whether it is a short shape or a mask of one dimension that a few ops make of
 /// sizes. A static program would have a constant or a guard there.
 static bool isMadeOfSizes(Value tensor) {
   auto type = cast<RankedTensorType>(tensor.getType());
-  if (type.getNumElements() != 1 &&
+  if (type.getNumElements() > kMostSizes &&
       (type.getRank() != 1 || !type.getElementType().isInteger(1)))
     return false;
   SetVector<Value> cone;
@@ -124,7 +125,7 @@ static bool isMadeOfSizes(Value tensor) {
     Operation *op = cone[next].getDefiningOp();
     if (next == kMostOpsOnSizes ||
         !(getSplatValue(cone[next]) ||
-          isa_and_present<ElementwiseOpInterface, ViewOpInterface, IotaOp,
+          isa_and_present<ElementwiseOpInterface, ViewOpInterface, ConcatenateOp, IotaOp,
                           SizeOp>(op)))
       return false;
     hasSize |= isa<SizeOp>(op);

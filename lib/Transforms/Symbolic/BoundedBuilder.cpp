@@ -156,8 +156,13 @@ void BoundedBuilder::shift(Bounded &tensor, int64_t dim, const Size &start,
   if (tensor.dims[dim].isUniform || tensor.dims[dim].coverage == 1)
     return repeat(*this, tensor, dim, to);
   makePrefix(tensor, dim);
-  if (!start.isConstant() || step < 0 || to.getExtent() == 0)
-    return take(tensor, dim, count(to.getExtent(), start, step), to);
+  if (!start.isConstant() || step < 0 || to.getExtent() == 0) {
+    take(tensor, dim, count(to.getExtent(), start, step), to);
+    if (auto gather = tensor.value.getDefiningOp<GatherOp>();
+        gather && to.getExtent() > 0)
+      gather->setAttr(kShiftsAttrName, getUnitAttr());
+    return;
+  }
   resize(tensor, dim, step == 1 ? to : (to.getExtent() - 1) * step + 1,
          start.getConstant());
   if (step == 1)

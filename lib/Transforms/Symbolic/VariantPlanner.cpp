@@ -75,19 +75,30 @@ private:
 };
 } // namespace
 
-/// The symbol that is the length of the buffer's rows, if one is.
-static std::optional<Symbol> findRowLength(BlockArgument argument) {
+/// Whether the last dimension is dynamic, and may not be whole vectors.
+static bool hasOddRows(Value argument) {
   Coverage storage = getStorage(argument);
-  if (storage.isWhole() || storage.getAlignment() > 1)
+  int64_t alignment = storage.getAlignment();
+  return !storage.isWhole() &&
+         (alignment == 1 ||
+          (alignment < getSizes(argument).back() &&
+           alignment * getElementBytes(argument.getType()) < kVectorBytes));
+}
+
+/// The symbol that the length of the buffer's rows is a multiple of, if any.
+static std::optional<Symbol> findRowLength(BlockArgument argument) {
+  if (!hasOddRows(argument))
     return std::nullopt;
-  const Coverage::Run &run = storage.getRuns().back();
+  Coverage storage = getStorage(argument);
+  const Coverage::Run &run =
+      storage.getRuns().drop_back(storage.getAlignment() > 1).back();
   const Symbol *symbol = run.size.asSymbol();
   // A vector of one value for each row says nothing of the rows.
   if (!symbol || run.extent % kLongestVector != 0 ||
-      storage.getExtent() == run.extent ||
+      storage.getExtent() == run.extent * storage.getAlignment() ||
       llvm::any_of(argument.getOwner()->getArguments(), [&](Value other) {
         Coverage rows = getStorage(other);
-        return rows.getAlignment() > 1 &&
+        return !hasOddRows(other) &&
                rows.count().divideExactly(storage.count()).value_or(1) != 1;
       }))
     return std::nullopt;
