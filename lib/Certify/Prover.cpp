@@ -28,6 +28,8 @@ private:
   StringRef findDoubt(ArrayRef<Term> constraints) const;
   bool isEmptyByRanges(ArrayRef<Term> constraints);
   Verdict proveClaim(const Claim &claim, const Term &goal);
+  using Goals = std::vector<std::pair<const Claim *, Term>>;
+  void dropCommonGoals(Goals &goals);
   Verdict proveClaims();
   bool dependsOnData(const Store &store) const;
   bool collectBoxes(ArrayRef<Store> stores, std::vector<Box> &boxes);
@@ -145,9 +147,31 @@ Verdict Prover::proveClaim(const Claim &claim, const Term &goal) {
           claim.location};
 }
 
+/// Every copy of an operand has a guard of its own, and claims that the block's
+/// batch is below its size. That is proved once, by the guards that all have.
+void Prover::dropCommonGoals(Goals &goals) {
+  constexpr size_t kLeastClaims = 8;
+  std::map<Term, SmallVector<const Scope *>> scopes;
+  for (const auto &[claim, goal] : goals)
+    scopes[goal].push_back(claim->scope);
+  std::erase_if(scopes, [&](const auto &entry) {
+    const auto &[goal, all] = entry;
+    if (all.size() < kLeastClaims)
+      return true;
+    Constraints common = all.front()->guards;
+    for (const Scope *scope : all)
+      llvm::erase_if(common, [&](const Term &guard) {
+        return !llvm::is_contained(scope->guards, guard);
+      });
+    return !lemmas.prove(budget, common, goal);
+  });
+  llvm::erase_if(goals,
+                 [&](const auto &each) { return scopes.contains(each.second); });
+}
+
 Verdict Prover::proveClaims() {
   // Of the goals that differ by a constant, the least implies the others.
-  std::vector<std::pair<const Claim *, Term>> goals;
+  Goals goals;
   std::map<std::pair<const Scope *, SmallVector<Addend, 2>>, size_t> numbers;
   for (const Claim &claim : model.claims) {
     for (const Term &goal :
@@ -160,6 +184,9 @@ Verdict Prover::proveClaims() {
         goals[entry->second] = {&claim, goal};
     }
   }
+
+  if (!model.sizeVariables.empty())
+    dropCommonGoals(goals);
 
   Verdict verdict;
   if (model.obstacle)
