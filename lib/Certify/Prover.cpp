@@ -165,8 +165,8 @@ void Prover::dropCommonGoals(Goals &goals) {
       });
     return !lemmas.prove(budget, common, goal);
   });
-  llvm::erase_if(goals,
-                 [&](const auto &each) { return scopes.contains(each.second); });
+  llvm::erase_if(
+      goals, [&](const auto &each) { return scopes.contains(each.second); });
 }
 
 Verdict Prover::proveClaims() {

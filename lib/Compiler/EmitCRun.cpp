@@ -173,7 +173,8 @@ void RunEmitter::emitStep(const Step &step) {
   if (step.kind == Step::Kind::Launch)
     return emitLaunch(step.number);
   if (step.kind == Step::Kind::Repeat) {
-    os << formatv("for (int64_t trip = 0; trip < {0}; ++trip) ", sizes.get(step.numberAtLaunch, step.number));
+    os << formatv("for (int64_t trip = 0; trip < {0}; ++trip) ",
+                  sizes.get(step.numberAtLaunch, step.number));
     auto scope = os.scope("{\n", "}\n");
     return emitSteps(step.blocks[0]);
   }

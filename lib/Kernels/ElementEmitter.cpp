@@ -307,15 +307,19 @@ static std::optional<Index> findShifted(ThreadBuilder &builder, Element start) {
   if (auto op = tensor.getDefiningOp<SizeOp>()) {
     // The builder's sizes are not negative, and show their divisors.
     const Size &size = op.getValue().getValue();
-    int64_t divisor = std::max<int64_t>((size - size.getConstant()).getDivisor(), 1),
-            low = size.getLeast() - llvm::mod(size.getLeast() - size.getConstant(), divisor);
+    int64_t divisor =
+                std::max<int64_t>((size - size.getConstant()).getDivisor(), 1),
+            low = size.getLeast() -
+                  llvm::mod(size.getLeast() - size.getConstant(), divisor);
     return builder.getSize(size - low) + low;
   }
   Operation *op = tensor.getDefiningOp();
   if (!isa_and_present<AddOp, MulOp>(op))
     return std::nullopt;
-  std::optional<Index> lhs = findShifted(builder, {op->getOperand(0), position}),
-                       rhs = findShifted(builder, {op->getOperand(1), position});
+  std::optional<Index> lhs =
+                           findShifted(builder, {op->getOperand(0), position}),
+                       rhs =
+                           findShifted(builder, {op->getOperand(1), position});
   if (!lhs || !rhs || (isa<MulOp>(op) && !rhs->isConstant()))
     return std::nullopt;
   return isa<AddOp>(op) ? *lhs + *rhs : *lhs * rhs->getConstant();

@@ -265,7 +265,8 @@ Status Executable::run(const Call &call, CUstream stream) const {
     if (plan.waits())
       ACCY_TRY(checkNotRecording(driver, stream));
     if (!plan.steps.empty() && !kernels.empty())
-      return plan.follow({std::ref(launch), std::ref(steer), call.values.first(plan.symbols.size())});
+      return plan.follow({std::ref(launch), std::ref(steer),
+                          call.values.first(plan.symbols.size())});
     // Here a launch that is skipped costs no call.
     for (size_t index = 0; index < kernels.size(); ++index)
       ACCY_TRY(launch(index));

@@ -256,7 +256,8 @@ static Step readStep(const Field &field) {
   if (!field.isObject())
     return {Kind::Launch, field.asCount()};
   if (field.has("repeat")) {
-    Step step{Kind::Repeat, field["repeat"].asCount(), {}, {readSteps(field["do"])}};
+    Step step{
+        Kind::Repeat, field["repeat"].asCount(), {}, {readSteps(field["do"])}};
     readIfThere(field, "repeat_at_launch", step.numberAtLaunch);
     return step;
   }

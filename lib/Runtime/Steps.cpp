@@ -15,7 +15,8 @@ static bool readsData(const Steps &steps) {
 
 bool Plan::isSteered() const { return readsData(steps); }
 
-static int64_t countTrips(const Step &repeat, std::span<const int64_t> symbols) {
+static int64_t countTrips(const Step &repeat,
+                          std::span<const int64_t> symbols) {
   if (repeat.blocks[0].empty())
     return 0;
   return repeat.numberAtLaunch

@@ -245,7 +245,8 @@ static LogicalResult verifyAttribute(Operation *op, unsigned owner,
                                          "an op of Accy",
                                          "a work",
                                          "a view of the arena",
-                                         "an op on tiles", "a loop"};
+                                         "an op on tiles",
+                                         "a loop"};
     return refuse() << "belongs on "
                     << kOwners[llvm::countr_zero(rule->owners)];
   }

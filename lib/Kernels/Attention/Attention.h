@@ -48,7 +48,9 @@ struct AttentionShape final : WorkShape {
   /// Those that a call has. A schedule's `splits` are for the fewest tiles, and
   /// more tiles or fewer keys need fewer parts.
   Size countCoveredParts(const Schedule &schedule) const;
-  SplitSizes getSplitSizes() const override { return {held.count(), streamed.count()}; }
+  SplitSizes getSplitSizes() const override {
+    return {held.count(), streamed.count()};
+  }
   Size countUsefulParts(const Schedule &schedule) const override {
     return countCoveredParts(schedule);
   }

@@ -329,7 +329,8 @@ Steering AttentionShape::getSteering(const Schedule &) const {
   steering.sides = {{streamed.count(), 32, /*gainsFromBound=*/true},
                     {streamed.count(), 64}};
   // A thread loads a bias or a mask for two neighbouring keys.
-  steering.wantsAlignment = !holdsKeys() && !view.getSides().empty();
+  steering.wantsAlignment = !holdsKeys() && !view.getSides().empty() &&
+                            streamed.count().getDivisor() % 2 != 0;
   steering.widestVector = 2;
   // Each streamed row's numbers would need a clamped address of their own.
   if (holdsKeys() && !held.isWhole() && streamed.count() == held.count())
@@ -342,8 +343,9 @@ Candidates AttentionShape::listCandidates(WorkOp work, Target target) const {
   Visibility visibility(*this, target.fastMath, space,
                         space.addPosition(batch));
   // The parts' sums grow with the queries.
-  bool maySplit = isa<AttentionOp>(view.op) &&
-                  (held.isWhole() || held.count().getBound() <= kMostPackedQueries);
+  bool maySplit =
+      isa<AttentionOp>(view.op) && !work->hasAttr(kWhenAttrName) &&
+      (held.isWhole() || held.count().getBound() <= kMostPackedQueries);
   Candidates candidates;
   auto addTilings = [&](const Arch &arch, RowSplit split) {
     Widths widths(*this, target, arch, split);

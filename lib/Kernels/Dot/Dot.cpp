@@ -44,7 +44,8 @@ Product::Covered DotShape::cover() const {
 Size DotShape::countCoveredTiles(const Schedule &schedule) const {
   Product::Covered covered = cover();
   auto count = [&](const Coverage &axis) {
-    return axis.count() == limit.first ? limit.first.min(limit.second) : axis.count();
+    return axis.count() == limit.first ? limit.first.min(limit.second)
+                                       : axis.count();
   };
   return count(covered.batch) * count(covered.rows).ceilDiv(schedule.tileM) *
          count(covered.columns).ceilDiv(schedule.tileN);
@@ -52,7 +53,10 @@ Size DotShape::countCoveredTiles(const Schedule &schedule) const {
 
 SplitSizes DotShape::getSplitSizes() const {
   auto [batch, rows, columns, depth] = cover();
-  return {(!rows.isWhole() ? rows : !columns.isWhole() ? columns : batch).count(),
+  return {(!rows.isWhole()      ? rows
+           : !columns.isWhole() ? columns
+                                : batch)
+              .count(),
           depth.count()};
 }
 

@@ -79,8 +79,8 @@ static LogicalResult addLeaf(WorkChecker &check, ReductionShape &shape,
       findGrain(check.space, section, lines, position, read.position);
       // At the bounds, a table that it gathers from may be too small to count.
       if (!lines.within.isWhole())
-        section.elementBytes = std::min(section.elementBytes,
-                                        getElementBytes(lines.inputs[0].getType()));
+        section.elementBytes = std::min(
+            section.elementBytes, getElementBytes(lines.inputs[0].getType()));
     }
     section.within =
         own.empty() ? lines.within : section.within.unite(lines.within);

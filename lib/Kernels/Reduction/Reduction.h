@@ -51,7 +51,9 @@ struct ReductionShape final : WorkShape {
   }
   Steering getSteering(const Schedule &schedule) const override;
   void split(Splitter &splitter) const override;
-  SplitSizes getSplitSizes() const override { return {sections[0].coverLines().count(), sections[0].within.count()}; }
+  SplitSizes getSplitSizes() const override {
+    return {sections[0].coverLines().count(), sections[0].within.count()};
+  }
   Size countUsefulParts(const Schedule &schedule) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;

@@ -1,8 +1,8 @@
 //===- RowPipeline.cpp - Finds the rows that a block holds ----------------===//
 
 #include "RowPipeline.h"
-#include "Accy/Analysis/Launches.h"
 #include "Accy/Analysis/Demand.h"
+#include "Accy/Analysis/Launches.h"
 
 #include "WalkTracer.h"
 

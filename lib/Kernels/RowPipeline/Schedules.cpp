@@ -105,8 +105,8 @@ Candidates RowShape::listCandidates(WorkOp work, Target target) const {
       getNarrowestElementBytes(work, layout.countElements() / 2);
   int64_t vector = chooseVector(*this, elementBytes);
   int64_t across = grain.across ? vector : 1, along = grain.along ? vector : 1;
-  int64_t count = lines.countTypical(), 
- length = lengths ? lengths->high : places.countTypical();
+  int64_t count = lines.countTypical(),
+          length = lengths ? lengths->high : places.countTypical();
   int64_t groups = divideCeilSigned(count, across),
           vectors = divideCeilSigned(length, along);
   // A variant also serves lines of half its length.

@@ -27,7 +27,9 @@ struct ScanShape final : WorkShape {
   bool checkSchedule(ScheduleChecker &check) const override;
   Candidates listCandidates(WorkOp work, Target target) const override;
   void split(Splitter &splitter) const override;
-  SplitSizes getSplitSizes() const override { return {covered.count(), lines.within.count()}; }
+  SplitSizes getSplitSizes() const override {
+    return {covered.count(), lines.within.count()};
+  }
   Size countUsefulParts(const Schedule &schedule) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;

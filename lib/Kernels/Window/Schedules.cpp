@@ -80,12 +80,15 @@ static double countRereads(const WindowShape &shape, const Schedule &schedule) {
 }
 
 /// A side that no call fills would mostly compute what is not stored.
-static int64_t fitSide(const WindowShape &shape, size_t fromLast, int64_t side) {
+static int64_t fitSide(const WindowShape &shape, size_t fromLast,
+                       int64_t side) {
   side = std::min(side, getLongestSide(shape, fromLast));
   if (side == 1)
     return 1;
   Size size = shape.covered[shape.sliding.rbegin()[fromLast].first].getEnd();
-  return !size.isConstant() && size.getLeast() < side && size.getBound() <= side ? 1 : side;
+  return !size.isConstant() && size.getLeast() < side && size.getBound() <= side
+             ? 1
+             : side;
 }
 
 Candidates WindowShape::listCandidates(WorkOp work, Target target) const {
@@ -101,11 +104,10 @@ Candidates WindowShape::listCandidates(WorkOp work, Target target) const {
   for (int64_t vector : {widest, std::max<int64_t>(widest / 2, 1)})
     for (auto [rows, columns] :
          {std::pair(1, 1), {1, 2}, {2, 2}, {1, 4}, {2, 4}, {4, 4}}) {
-      Schedule schedule{
-          .threads = 128,
-          .vector = vector,
-          .tileM = fitSide(*this, 1, rows),
-          .tileN = fitSide(*this, 0, columns)};
+      Schedule schedule{.threads = 128,
+                        .vector = vector,
+                        .tileM = fitSide(*this, 1, rows),
+                        .tileN = fitSide(*this, 0, columns)};
       int64_t results = llvm::product_of(getPatch(schedule));
       if (results > vector && results * words > kMostResults / 2)
         continue;

@@ -160,7 +160,8 @@ void HostFlow::replace(WorkOp work, Flow &flow) {
           one = arith::ConstantIndexOp::create(builder, 1);
     auto loop = scf::ForOp::create(builder, zero, count, one);
     if (!flow.count->isConstant())
-      loop->setAttr(kTripsAttrName, getSizeAttr(work.getContext(), *flow.count));
+      loop->setAttr(kTripsAttrName,
+                    getSizeAttr(work.getContext(), *flow.count));
     blocks.push_back(loop.getBody());
   } else if (flow.isCase) {
     Value index = arith::IndexCastOp::create(

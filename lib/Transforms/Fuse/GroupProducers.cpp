@@ -90,7 +90,8 @@ void Fusion::fuse(Operation *op, const Access &access) {
 static bool isJoined(Value tensor) {
   while (isa_and_present<ViewOpInterface, ConvertOp>(tensor.getDefiningOp()))
     tensor = tensor.getDefiningOp()->getOperand(0);
-  if (std::optional<SizeChoice> choice = SizeChoice::match(tensor.getDefiningOp()))
+  if (std::optional<SizeChoice> choice =
+          SizeChoice::match(tensor.getDefiningOp()))
     return choice->later.getDefiningOp<GatherOp>();
   auto concatenate = tensor.getDefiningOp<ConcatenateOp>();
   return concatenate && (!concatenate.getType().getElementType().isInteger() ||
@@ -111,8 +112,8 @@ static bool feedsWindow(Operation *op) {
   return isa<WindowOp>(op);
 }
 
-/// Whether it is a short shape or a mask of one dimension that a few ops make of
-/// sizes. A static program would have a constant or a guard there.
+/// Whether it is a short shape or a mask of one dimension that a few ops make
+/// of sizes. A static program would have a constant or a guard there.
 static bool isMadeOfSizes(Value tensor) {
   auto type = cast<RankedTensorType>(tensor.getType());
   if (type.getNumElements() > kMostSizes &&
@@ -125,8 +126,8 @@ static bool isMadeOfSizes(Value tensor) {
     Operation *op = cone[next].getDefiningOp();
     if (next == kMostOpsOnSizes ||
         !(getSplatValue(cone[next]) ||
-          isa_and_present<ElementwiseOpInterface, ViewOpInterface, ConcatenateOp, IotaOp,
-                          SizeOp>(op)))
+          isa_and_present<ElementwiseOpInterface, ViewOpInterface,
+                          ConcatenateOp, IotaOp, SizeOp>(op)))
       return false;
     hasSize |= isa<SizeOp>(op);
     cone.insert_range(op->getOperands());

@@ -60,7 +60,8 @@ static bool sinkInputs(Operation *op) {
     auto [earlier, isNew] = numbers.try_emplace(input, number);
     if (isEmpty(input))
       replaceInside(createEmpty);
-    else if (getSplatElement(input) || isa_and_present<IotaOp, SizeOp>(input.getDefiningOp()))
+    else if (getSplatElement(input) ||
+             isa_and_present<IotaOp, SizeOp>(input.getDefiningOp()))
       replaceInside([&](OpBuilder &builder, Value) {
         return builder.clone(*input.getDefiningOp())->getResult(0);
       });

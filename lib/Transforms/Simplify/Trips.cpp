@@ -36,8 +36,11 @@ static std::optional<DynamicAPInt> getInteger(Value tensor) {
 
 std::optional<Counter> Counter::find(LoopOp loop) {
   using enum ComparisonDirection;
-  auto test =
-      loop.getCondition().front().back().getOperand(0).getDefiningOp<CompareOp>();
+  auto test = loop.getCondition()
+                  .front()
+                  .back()
+                  .getOperand(0)
+                  .getDefiningOp<CompareOp>();
   if (!test || llvm::is_contained({EQ, NE}, test.getComparisonDirection()))
     return std::nullopt;
   unsigned side = isa<BlockArgument>(test.getLhs()) ? 0 : 1;
@@ -57,7 +60,8 @@ std::optional<Counter> Counter::find(LoopOp loop) {
   ComparisonDirection direction = test.getComparisonDirection();
   return Counter{loop.getCarried()[number], test->getOperand(1 - side),
                  isa<SubOp>(next) ? -*step : *step,
-                 llvm::is_contained({LT, LE}, direction) == (side == 0) ? 1 : -1,
+                 llvm::is_contained({LT, LE}, direction) == (side == 0) ? 1
+                                                                        : -1,
                  llvm::is_contained({LE, GE}, direction)};
 }
 

@@ -52,8 +52,9 @@ private:
     return (breadth - sizes.breadth).isNotNegative();
   }
   Narrowing narrow(int64_t breadth) const;
-  FailureOr<Candidates> list(const Narrowing &narrowing, bool tries,
-                             function_ref<bool(Schedule)> isWanted) const;
+  FailureOr<Candidates> list(const Narrowing &narrowing,
+                             function_ref<bool(Schedule)> isWanted = nullptr,
+                             const Size &when = 1) const;
   FailureOr<int64_t> findNarrowest(int64_t least, int64_t most) const;
   FailureOr<int64_t> findBroadest(int64_t first) const;
   FailureOr<Size> findShortCalls(const Schedule &schedule, int64_t breadth);
@@ -68,10 +69,10 @@ private:
 } // namespace
 
 static bool splits(const Schedule &schedule) { return schedule.splits > 0; }
-static bool isAny(const Schedule &) { return true; }
 
 static int64_t roundUpBreadth(int64_t breadth) {
-  return static_cast<int64_t>(llvm::PowerOf2Ceil(std::max(breadth, kLeastBreadth)));
+  return static_cast<int64_t>(
+      llvm::PowerOf2Ceil(std::max(breadth, kLeastBreadth)));
 }
 
 /// For the calls up to this breadth, of which the broadest is typical.
@@ -86,26 +87,30 @@ Narrowing Divider::narrow(int64_t breadth) const {
   return narrowing;
 }
 
-FailureOr<Candidates>
-Divider::list(const Narrowing &narrowing, bool tries,
-              function_ref<bool(Schedule)> isWanted) const {
+/// Cheapest first. With `isWanted`, just those, of which the first is built to
+/// see if it fits.
+FailureOr<Candidates> Divider::list(const Narrowing &narrowing,
+                                    function_ref<bool(Schedule)> isWanted,
+                                    const Size &when) const {
   FailureOr<NarrowedWork> copy = NarrowedWork::get(plan.work, narrowing);
   if (failed(copy))
     return failure();
+  requireCondition(copy->work, when);
   Candidates candidates = getCandidates(copy->work, *copy->shape, plan.target);
+  if (!isWanted)
+    return candidates;
   llvm::erase_if(candidates,
                  [&](Candidate each) { return !isWanted(each.schedule); });
-  if (tries &&
-      failed(tryCandidates(copy->work, copy->shape, plan.target, candidates)))
+  if (failed(tryCandidates(copy->work, copy->shape, plan.target, candidates)))
     return failure();
   return candidates;
 }
 
 /// The first doubling at which a split saves much, or 0 if none does.
 FailureOr<int64_t> Divider::findNarrowest(int64_t least, int64_t most) const {
-  for (int64_t breadth = least; breadth <= std::min(most, kMostBreadth); breadth *= 2) {
-    FailureOr<Candidates> candidates =
-        list(narrow(breadth), /*tries=*/false, isAny);
+  for (int64_t breadth = least; breadth <= std::min(most, kMostBreadth);
+       breadth *= 2) {
+    FailureOr<Candidates> candidates = list(narrow(breadth));
     if (failed(candidates))
       return failure();
     auto *whole = llvm::find_if(
@@ -121,8 +126,7 @@ FailureOr<int64_t> Divider::findNarrowest(int64_t least, int64_t most) const {
 FailureOr<int64_t> Divider::findBroadest(int64_t first) const {
   int64_t breadth = first;
   for (; breadth < sizes.breadth.getBound(); breadth *= 2) {
-    FailureOr<Candidates> candidates =
-        list(narrow(2 * breadth), /*tries=*/false, isAny);
+    FailureOr<Candidates> candidates = list(narrow(2 * breadth));
     if (failed(candidates))
       return failure();
     if (candidates->empty() || !splits(candidates->front().schedule))
@@ -153,7 +157,7 @@ FailureOr<Size> Divider::findShortCalls(const Schedule &schedule,
     for (const Symbol &symbol : parts.getSymbols())
       if (Narrowing aligned = narrowing; aligned.align(symbol, kLongestVector))
         narrowing = aligned;
-    FailureOr<Candidates> candidates = list(narrowing, /*tries=*/false, isAny);
+    FailureOr<Candidates> candidates = list(narrowing);
     if (failed(candidates))
       return failure();
     if (candidates->empty() || splits(candidates->front().schedule))
@@ -167,7 +171,7 @@ FailureOr<bool> Divider::addWhole(const Size &when) {
   if (when == 0)
     return false;
   FailureOr<Candidates> candidates =
-      list(Narrowing::assume(when), /*tries=*/true, std::not_fn(splits));
+      list(Narrowing::assume(when), std::not_fn(splits), when);
   if (failed(candidates))
     return failure();
   if (!candidates->empty())
@@ -179,8 +183,7 @@ LogicalResult Divider::confineOwnSplit() {
   Size when = 1;
   if (int64_t typical = sizes.breadth.getTypical();
       sizes.breadth.getBound() > 2 * typical) {
-    FailureOr<int64_t> breadth =
-        findBroadest(roundUpBreadth(typical));
+    FailureOr<int64_t> breadth = findBroadest(roundUpBreadth(typical));
     FailureOr<bool> hasBroad =
         failed(breadth) ? FailureOr<bool>() : addWhole(1 - isAtMost(*breadth));
     if (failed(hasBroad))
@@ -209,9 +212,9 @@ LogicalResult Divider::addSplit() {
       isLonger = true;
     }
   int64_t least = roundUpBreadth(sizes.breadth.getLeast());
-  FailureOr<int64_t> narrowest = findNarrowest(
-      least, isLonger ? std::max(sizes.breadth.getBound(), least)
-                      : sizes.breadth.getTypical() - 1);
+  FailureOr<int64_t> narrowest =
+      findNarrowest(least, isLonger ? std::max(sizes.breadth.getBound(), least)
+                                    : sizes.breadth.getTypical() - 1);
   if (failed(narrowest) || *narrowest == 0)
     return LogicalResult(narrowest);
   FailureOr<int64_t> broadest = findBroadest(*narrowest);
@@ -223,7 +226,7 @@ LogicalResult Divider::addSplit() {
   int64_t breadth = plan.schedule.tileK ? *broadest : *narrowest;
   // The parts of an atomic reduction have no size but by the typical length.
   FailureOr<Candidates> candidates =
-      list(narrow(breadth), /*tries=*/true, [&](Schedule schedule) {
+      list(narrow(breadth), [&](Schedule schedule) {
         return splits(schedule) &&
                !(isLonger && schedule.atomic && !schedule.tileK);
       });

@@ -107,7 +107,8 @@ static std::optional<Symbol> findRowLength(BlockArgument argument) {
 
 /// That the rows are whole vectors, of each width. A ring needs that only of
 /// those that it reads.
-static SmallVector<Alignment, 0> listAlignments(WorkOp work, bool hasRing, int64_t widest) {
+static SmallVector<Alignment, 0> listAlignments(WorkOp work, bool hasRing,
+                                                int64_t widest) {
   Alignment all, read;
   int64_t bytes = kVectorBytes;
   for (BlockArgument argument : work.getBody().getArguments()) {
@@ -142,7 +143,8 @@ Planner::Planner(WorkOp work, Target target, const Variant &base,
       steering.multiple % key->divisor == 0)
     alignments = {{{*key}, steering.multiple}};
   else if (steering.wantsAlignment)
-    alignments = listAlignments(copy.work, base.schedule.stages > 0, steering.widestVector);
+    alignments = listAlignments(copy.work, base.schedule.stages > 0,
+                                steering.widestVector);
 }
 
 /// For keys from 1 to `most`.
@@ -166,7 +168,8 @@ Narrowing Planner::narrow(int64_t most, bool isLast) const {
   if (!givesZeroToFirst())
     limited.restrict((key - 1).isNotNegative());
   limited.restrict((most - key).isNotNegative());
-  if ((steering.gainsFromBound || getKeyRange(work)) && !isSide && symbols.size() > 1)
+  if ((steering.gainsFromBound || getKeyRange(work)) && !isSide &&
+      symbols.size() > 1)
     limited.keyRange = {1, most};
   if (!isLast)
     return limited;

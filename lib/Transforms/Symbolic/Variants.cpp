@@ -42,7 +42,8 @@ LogicalResult symbolic::addVariants(func::FuncOp function, Target target) {
       launches.push_back(getLaunchMembers(work));
     if (!takesSizes(work))
       return WalkResult::skip();
-    auto [entry, isNew] = planned.try_emplace({hashWithPeers(work), getCondition(work)});
+    auto [entry, isNew] =
+        planned.try_emplace({hashWithPeers(work), getCondition(work)});
     variantsOf[work] = &entry->second;
     if (!isNew)
       return WalkResult::skip();
