@@ -41,13 +41,15 @@ Values Walk::forEachStep(ThreadBuilder &builder, ValueRange initial,
         places.push_back(builder.expand(line, place));
     return body(places, Values(places.size(), builder.getBool(true)), running);
   };
-  Index whole = builder.getSize(span.floorDiv(ofStep * vector)),
+  // A limit that is a size shows the prover that the line has a whole step.
+  Size most = span.floorDiv(ofStep * vector);
+  Index whole = builder.getSize(apart == lanes ? most : most.min(steps)),
         end = builder.getSize(steps);
   if (start + skipped != Index(0)) {
     Index left = builder.min(builder.getSize(length.floorDiv(vector)) - start,
                              builder.getSize(span.floorDiv(vector)));
     left = builder.max(left - skipped, 0);
-    whole = builder.min(end, space.floorDiv(left, ofStep));
+    whole = builder.min(whole, space.floorDiv(left, ofStep));
     end = builder.min(end, space.floorDiv(left + ofStep - 1, ofStep));
   }
   return builder.forEach(

@@ -110,6 +110,48 @@ int main(void) {
   }
 }
 """
+# Steps the Fibonacci numbers n times.
+LOOP = """
+#n = #accy.size<symbol("n", bound = 9, least = -9)>
+!i = tensor<i32>
+!v = tensor<2xi32>
+func.func @main(%n: !i {accy.value = #n}) -> !v {
+  %zero = accy.constant dense<0> : !i
+  %first = accy.constant dense<[1, 0]> : !v
+  %r:2 = accy.loop ins(%n : !i) carries(%zero, %first : !i, !v) while (%end: !i, %i: !i, %x: !v) {
+    %more = accy.compare lt %i, %end : !i
+    accy.yield %more : tensor<i1>
+  } do (%end: !i, %i: !i, %x: !v) {
+    %one = accy.constant dense<1> : !i
+    %next = accy.add %i, %one : !i
+    %step = accy.constant dense<[[1, 1], [1, 0]]> : tensor<2x2xi32>
+    %y = accy.dot_general %step, %x contract = [1] x [0] : tensor<2x2xi32>, !v -> !v
+    accy.yield %next, %y : !i, !v
+  }
+  return %r#1 : !v
+}
+"""
+LOOP_MAIN = r"""
+#include "loop.h"
+#include <stdio.h>
+#define CHECK(call) if ((call) != CUDA_SUCCESS) return __LINE__
+int main(void) {
+  CUcontext context;
+  CUdeviceptr pool;
+  loop_module *module;
+  CHECK(cuInit(0));
+  CHECK(cuDevicePrimaryCtxRetain(&context, 0));
+  CHECK(cuCtxPushCurrent(context));
+  CHECK(loop_load(0, &module));
+  CHECK(cuMemAlloc(&pool, 4096));
+  for (int32_t n = -3, number; n <= 6; n += 3) {
+    CHECK(loop_main(module, n, (int32_t *)pool, (char *)pool + 256, NULL));
+    CHECK(cuMemcpyDtoHAsync(&number, pool, sizeof number, NULL));
+    CHECK(cuStreamSynchronize(NULL));
+    printf("%d\n", number);
+  }
+}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -166,6 +208,23 @@ def test_a_symbolic_entry_takes_its_sizes(tmp_path):
         np.testing.assert_array_equal(
             np.frombuffer(printed, np.float32), np.concatenate(expected, None)
         )
+
+
+def test_a_loop_takes_its_count_from_a_size(tmp_path):
+    (tmp_path / "loop.mlir").write_text(LOOP)
+    call(
+        "accy-compile",
+        tmp_path / "loop.mlir",
+        "--target=sm_86",
+        "--emit=c",
+        "-o",
+        tmp_path / "loop",
+    )
+    (tmp_path / "main.c").write_text(LOOP_MAIN)
+    files = "main.c", "loop.c", DRIVER / "libcuda.so.1"
+    subprocess.run([COMPILER, *FLAGS, *files, "-o", "main"], cwd=tmp_path, check=True)
+    assert subprocess.check_output(tmp_path / "main").split() == [b"1", b"1", b"3", b"13"]
+    assert "cuStreamSynchronize" not in (tmp_path / "loop.c").read_text()
 
 
 def test_nothing_is_half_written(tmp_path):

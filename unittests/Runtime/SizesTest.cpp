@@ -246,6 +246,21 @@ TEST_F(SizedRun, ASkippedLaunchNeedNotBeValid) {
                         "launch 3 has a condition or a scalar with no value"));
 }
 
+TEST_F(SizedRun, ACountWithNoValueIsRefusedBeforeAnyLaunch) {
+  Step first{Step::Kind::Launch, 3}, loop{Step::Kind::Repeat, 0, {}, {{first}}};
+  loop.numberAtLaunch = apply(Kind::FloorDivide, number(6), symbol(0));
+  artifact.plan.steps = {first, loop};
+  ASSERT_TRUE(succeeds(fillTypicalValues(artifact.plan)));
+  EXPECT_EQ(*parsePlan(printPlan(artifact.plan)), artifact.plan);
+  clear();
+  EXPECT_TRUE(failsWith(launch(*Executable::load(device, artifact), 0),
+                        "a loop has a count with no value"));
+  EXPECT_EQ(launches, "");
+
+  artifact.plan.steps[1].numberAtLaunch = symbol(7);
+  EXPECT_TRUE(failsWith(verifyPlan(artifact.plan), "uses symbol 7"));
+}
+
 TEST_F(SizedRun, EncodesAMapAgainWhenItsSizesChange) {
   replace(artifact.ptx, "amount)", "amount, .param .align 64 .b8 map[128])");
   artifact.plan.launches.erase(artifact.plan.launches.begin(),

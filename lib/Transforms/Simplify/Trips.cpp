@@ -91,19 +91,31 @@ static std::optional<Size> countBetweenConstants(const Counter &counter,
 }
 
 /// Nothing for one that may wrap, or be so large that a count could overflow.
-static std::optional<Size> getSize(const Counter &counter, Value tensor) {
+static std::optional<Size> getSize(const Counter &counter, Value tensor,
+                                   int depth = 6) {
   auto isSafe = [&](const DynamicAPInt &value) {
     return counter.fits(value) && abs(value) <= kMaxElements;
   };
   if (std::optional<DynamicAPInt> constant = getInteger(tensor);
       constant && isSafe(*constant))
     return static_cast<int64_t>(*constant);
-  auto op = tensor.getDefiningOp<SizeOp>();
-  if (!op)
-    return std::nullopt;
-  const Size &size = op.getValue().getValue();
-  if (!isSafe(DynamicAPInt(size.getLeast())) ||
-      !isSafe(DynamicAPInt(size.getBound())))
+  std::optional<Size> size;
+  Operation *op = tensor.getDefiningOp();
+  if (auto own = dyn_cast_if_present<SizeOp>(op)) {
+    size = own.getValue().getValue();
+  } else if (isa_and_present<AddOp, SubOp, MulOp, MinOp, MaxOp>(op) &&
+             depth > 0) {
+    std::optional<Size> lhs = getSize(counter, op->getOperand(0), depth - 1),
+                        rhs = getSize(counter, op->getOperand(1), depth - 1);
+    if (lhs && rhs)
+      size = isa<AddOp>(op)   ? *lhs + *rhs
+             : isa<SubOp>(op) ? *lhs - *rhs
+             : isa<MulOp>(op) ? *lhs * *rhs
+             : isa<MinOp>(op) ? lhs->min(*rhs)
+                              : lhs->max(*rhs);
+  }
+  if (!size || !isSafe(DynamicAPInt(size->getLeast())) ||
+      !isSafe(DynamicAPInt(size->getBound())))
     return std::nullopt;
   return size;
 }

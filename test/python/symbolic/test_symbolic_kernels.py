@@ -355,3 +355,85 @@ def test_the_end_of_a_first_row_is_proved(check):
         return matmul(x.T, x * weights[0])
 
     check(function, ["n, m", "m, m"], {"n": 100, "m": 8}, [(1, 1), (100, 8), (33, 7)])
+
+
+def count_sectors(run):
+    return run.total("global_load_sectors") + run.total("global_store_sectors")
+
+
+@pytest.mark.parametrize("shape", ["2, 3, h, w", "2, h, w, 8"])
+def test_an_image_is_held_while_it_is_normalized(check, shape):
+    axes = (2, 3) if shape.endswith("w") else (1, 2)
+
+    def function(x):
+        shifted = x - x.max(axes, keepdims=True)
+        return shifted + (shifted < 0).sum(axes, keepdims=True)
+
+    calls = [(1, 1), (5, 7), (33, 31), (64, 64), (16, 12)]
+    run = check(function, [shape], {"h": 64, "w": 64}, calls, dtype=np.float32)[-1]
+    assert count_sectors(run) < 2.5 * run.results[0].nbytes / 32
+
+
+def test_what_follows_from_sizes_alone_takes_no_launch(compile_program, rng):
+    def function(image, kernel):
+        twice = convolve(convolve(image, kernel).astype(BF16) % 3, kernel)
+        return pool(twice.astype(np.float32))
+
+    bounds = {"b": 32, "h": 128, "w": 128}
+    exported = trace(function, ["b, h, w, 32", "3, 3, 32, 32"], dtype=BF16)
+    artifact = compile_program(exported.mlir_module(), *list_bounds(exported, bounds))
+    assert all(work["inputs"] for work in works_of(artifact))
+    check_call(artifact, function, draw(rng, exported, {"b": 2, "h": 5, "w": 6}))
+
+
+@pytest.mark.parametrize("target", BOTH)
+def test_a_prologue_and_an_epilogue_load_vectors(check, target):
+    def function(x, scales, weights, residual):
+        return matmul(x * scales, weights.T).astype(BF16) + residual
+
+    shapes, calls = ["32, k", "k", "n, k", "32, n"], [(1, 1), (71, 33), (68, 36), (64, 64)]
+    odd, _, aligned = check(function, shapes, {"k": 80, "n": 80}, calls, target=target)[1:]
+    assert 2 * aligned.total("global_load_sectors") < odd.total("global_load_sectors")
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (lambda x: x[:, ::-1], "r, c"),
+        (lambda x: jnp.concatenate([x, x + 1], 1), "r, c"),
+        (lambda x: x[:, : x.shape[1] // 2] - x[:, x.shape[1] // 2 :], "r, 2*c"),
+    ],
+    ids=["reverse", "concatenate", "halves"],
+)
+def test_rows_that_a_size_shifts_move_in_vectors(check, function, shape):
+    calls = [(1, 1), (3, 63), (3, 66), (3, 68), (8, 256)]
+    run = check(function, [shape], {"r": 8, "c": 256}, calls)[-1]
+    assert count_sectors(run) <= 2 * 2 * 8 * 256 * 2 / 32
+
+
+def test_a_gather_that_a_size_shifts_still_clamps(check):
+    def function(x):
+        return jnp.take(x, jnp.arange(2 * x.shape[1]) + x.shape[1] - 12, 1, mode="clip")
+
+    check(function, ["2, c"], {"c": 64}, [(1,), (4,), (8,), (64,)], dtype=np.float32)
+
+
+def test_aligned_bytes_are_copied_by_tma(check):
+    def function(x, y):
+        return matmul(x, y.T)
+
+    calls = [(8,), (24,), (128,)]
+    run = check(function, ["128, k:i8"] * 2, {"k": 256}, calls, target="sm_90a")[-1]
+    launch = next(
+        each
+        for each in run.artifact.plan["launches"]
+        if each["kernel"] == run.counters[0]["kernel"]
+    )
+    assert sum("tensor_map" in each for each in launch["arguments"]) >= 2
+
+
+def test_a_batch_of_single_tiles_with_a_deep_ring_is_proved(compile_program, rng):
+    exported = trace(matmul, ["b, s, d", "b, d, 64"], dtype=BF16)
+    bounds = list_bounds(exported, {"b": 16, "s": 16, "d": 1024})
+    artifact = compile_program(exported.mlir_module(), *bounds, target="sm_90a")
+    check_call(artifact, matmul, draw(rng, exported, {"b": 2, "s": 15, "d": 132}))

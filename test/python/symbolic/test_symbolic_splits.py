@@ -1,11 +1,12 @@
-"""A call that is too short to gain from a split runs the whole work in its place."""
+"""A call that is too short or too broad to gain from a split runs the whole work in its place."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from attention_programs import attend
 from jax_programs import BF16, matmul
-from symbolic_plans import evaluate
+from symbolic_plans import evaluate, find_variant_edges
 from symbolic_programs import check_call, draw, list_bounds, trace
 
 LONG = {"n": 1 << 16}
@@ -81,3 +82,71 @@ def test_works_for_opposite_calls_share_a_constant_grid(compile_program, rng):
     artifact = compile_program(exported.mlir_module(), *bounds)
     for n in (64, 2047):
         check_call(artifact, function, draw(rng, exported, {"n": n}))
+
+
+def is_split(run):
+    return len(run.counters) > 1
+
+
+def project(x, weights):
+    return matmul(x, weights.T)
+
+
+# The function, its shapes and bounds, a call that is to be split, and one that is not.
+NARROW = {
+    "dot": (project, ["m, 2048", "256, 2048"], {"m": 8192}, (3,), (1100,)),
+    "dot of two symbols": (
+        project,
+        ["b, s, 2048", "256, 2048"],
+        {"b": 16, "s": 1024},
+        (2, 5),
+        (3, 370),
+    ),
+    "sum": (lambda x: x.sum(1), ["r, c"], {"r": 4096, "c": 1 << 18}, (2, 200_000), (4000, 9)),
+    "scan": (lambda x: x.cumsum(1), ["r, c"], {"r": 4096, "c": 1 << 16}, (2, 60_000), (4000, 9)),
+}
+
+
+@pytest.mark.parametrize("name", NARROW)
+@pytest.mark.parametrize("typical", ["", ":typical=4"])
+def test_a_narrow_call_is_split_whatever_is_typical(compile_program, rng, name, typical):
+    function, shapes, bounds, narrow, broad = NARROW[name]
+    exported = trace(function, shapes, dtype=BF16 if function is project else np.int32)
+    artifact = compile_program(exported.mlir_module(), *list_bounds(exported, bounds, typical))
+    runs = [
+        check_call(artifact, function, draw(rng, exported, dict(zip(bounds, call, strict=True))))
+        for call in (narrow, broad)
+    ]
+    assert [is_split(run) for run in runs] == [True, False]
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a"])
+def test_each_side_of_a_narrow_split_of_two_symbols(compile_program, rng, target):
+    exported = trace(project, ["b, s, 2048", "256, 2048"], dtype=BF16)
+    bounds = list_bounds(exported, {"b": 8, "s": 1024})
+    artifact = compile_program(exported.mlir_module(), *bounds, target=target)
+    runs = [
+        check_call(artifact, project, draw(rng, exported, {"b": b, "s": s}))
+        for b, s in find_variant_edges(artifact.plan, (3, 1))
+    ]
+    assert {is_split(run) for run in runs} == {False, True}
+
+
+@pytest.mark.parametrize("name", ["column sum", "scan", "dot"])
+def test_a_long_call_is_split_though_the_typical_one_is_short(compile_program, rng, name):
+    function, shapes = WORKS[name]
+    exported = trace(function, shapes)
+    artifact = compile_program(exported.mlir_module(), *list_bounds(exported, LONG, ":typical=8"))
+    runs = [check_call(artifact, function, draw(rng, exported, {"n": n})) for n in (8, 20_001)]
+    assert [is_split(run) for run in runs] == [False, True]
+
+
+def test_few_of_many_possible_queries_split_their_keys(compile_program, rng):
+    exported = trace(attend, ["1, t, 2, 32", *["1, s, 2, 32"] * 2], dtype=BF16)
+    bounds = list_bounds(exported, {"t": 1024, "s": 4096})
+    artifact = compile_program(exported.mlir_module(), *bounds, "--math=fast")
+    runs = [
+        check_call(artifact, attend, draw(rng, exported, {"t": t, "s": s}), 4, 0.05)
+        for t, s in [(3, 2000), (3, 100), (200, 600)]
+    ]
+    assert [is_split(run) for run in runs] == [True, False, False]
