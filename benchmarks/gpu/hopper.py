@@ -1,4 +1,4 @@
-"""Runs each variant of Hopper's kernels: small on the simulator and the GPU, then at full size."""
+"""Runs each form of Hopper's kernels: small on the simulator and the GPU, then at full size."""
 
 import functools
 
@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 import accy
+from benchmarks.gpu.forms import FORMS, TARGET, Form
 from benchmarks.gpu.results import Json
-from benchmarks.gpu.variants import TARGET, VARIANTS, Variant
 from benchmarks.gpu.worker import Failure, Session, Skip
 from benchmarks.harness import Array
 
@@ -40,18 +40,18 @@ def run_on_gpu(executable: accy.Executable, arguments: list[Array]) -> Array:
     return first
 
 
-def check(session: Session, variant: Variant, row: Json) -> None:
+def check(session: Session, form: Form, row: Json) -> None:
     if session.target != TARGET:
         raise Skip(f"the GPU is no Hopper, but an {session.target}")
-    small, full = variant.compile(session.folder)
-    row["features"] = [*variant.features]
+    small, full = form.compile(session.folder)
+    row["features"] = [*form.features]
     errors = row["errors"] = {}
 
     def hold(what: str, actual: Array, expected: Array) -> None:
-        errors[what] = compare(actual, expected, variant.tolerance, what)
+        errors[what] = compare(actual, expected, form.tolerance, what)
 
-    reference = jax.jit(variant.function)
-    arguments = variant.make_arguments(variant.small)
+    reference = jax.jit(form.function)
+    arguments = form.make_arguments(form.small)
     expected = np.asarray(reference(*arguments))
     (simulated,) = accy.load(small.folder)(*arguments, device="sim")
     hold("small, simulator", simulated, expected)
@@ -60,10 +60,10 @@ def check(session: Session, variant: Variant, row: Json) -> None:
     actual = run_on_gpu(accy.load(small.folder), arguments)
     hold("small, GPU", actual, expected)
     hold("small, GPU against simulator", actual, simulated)
-    arguments = variant.make_arguments(variant.full)
+    arguments = form.make_arguments(form.full)
     actual = run_on_gpu(accy.load(full.folder), arguments)
     hold("full, GPU", actual, np.asarray(reference(*arguments)))
 
 
 def run(session: Session) -> None:
-    session.serve({each.name: functools.partial(check, session, each) for each in VARIANTS})
+    session.serve({each.name: functools.partial(check, session, each) for each in FORMS})

@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from collections.abc import Callable
 
+from benchmarks.gpu.forms import FORMS, TARGET, Form
 from benchmarks.gpu.results import Json
-from benchmarks.gpu.variants import TARGET, VARIANTS, Variant
 from benchmarks.gpu.worker import Case, Failure, Session, Skip
 from benchmarks.harness import Array, Artifact, compile_file, find_tool, save_array
 from benchmarks.programs import make_arguments, write_program
@@ -29,8 +29,8 @@ FOUND_ERRORS = 86
 Build = Callable[[], tuple[Artifact, list[Array]]]
 
 
-def build_variant(session: Session, variant: Variant) -> tuple[Artifact, list[Array]]:
-    return variant.compile(session.folder)[0], variant.make_arguments(variant.small)
+def build_form(session: Session, form: Form) -> tuple[Artifact, list[Array]]:
+    return form.compile(session.folder)[0], form.make_arguments(form.small)
 
 
 def build_workload(session: Session, workload: Workload) -> tuple[Artifact, list[Array]]:
@@ -68,11 +68,11 @@ def sanitize(session: Session, tool: str, build: Build, row: Json) -> None:
 
 
 def run(session: Session) -> None:
-    variants = {each.name: each for each in VARIANTS}
+    forms = {each.name: each for each in FORMS}
     workloads = {each.name: each.shrink() for each in WORKLOADS}
     cases: dict[str, Case] = {}
     for name in HOPPER if session.target == TARGET else ():
-        build = functools.partial(build_variant, session, variants[name])
+        build = functools.partial(build_form, session, forms[name])
         cases[f"memcheck/{name}"] = functools.partial(sanitize, session, "memcheck", build)
     for tool, names in OTHERS.items():
         for name in names:

@@ -203,7 +203,7 @@ bool tile::hasOddRows(ThreadBuilder &builder, ViewOp view,
   int64_t bytes = getElementBytes(view.getType().getElementType());
   return buffer && !view.getWithin() && getAxes(view)[minor].isPrefix() &&
          builder.getKernel().getArgAttr(buffer.getArgNumber(),
-                                        "llvm.readonly") &&
+                                        kReadOnlyAttrName) &&
          shape[minor] * bytes > kVectorBytes &&
          getAlignedWidth(builder, view, origin, minor) * bytes < 4;
 }

@@ -28,7 +28,7 @@ static Index alignDown(const Index &position, int64_t width) {
 static bool isReadOnly(gpu::GPUFuncOp kernel, Value buffer) {
   auto argument = dyn_cast<BlockArgument>(buffer);
   return argument && argument.getOwner() == &kernel.front() &&
-         kernel.getArgAttr(argument.getArgNumber(), "llvm.readonly");
+         kernel.getArgAttr(argument.getArgNumber(), kReadOnlyAttrName);
 }
 
 void ThreadBuilder::loadWindow(Value buffer, const Index &first, int64_t width,

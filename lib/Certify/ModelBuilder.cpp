@@ -5,6 +5,7 @@
 #include "Cases.h"
 
 #include "Accy/Dialect/Accy/Schedule.h"
+#include "Accy/Support/AttributeNames.h"
 #include "Accy/Support/Grid.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -202,7 +203,8 @@ void ModelBuilder::readOp(Operation *op) {
 void ModelBuilder::run() {
   model.arguments.resize(kernel.getNumArguments());
   for (auto [number, argument] : llvm::enumerate(model.arguments))
-    argument.isReadOnly = kernel.getArgAttr(number, "llvm.readonly") != nullptr;
+    argument.isReadOnly =
+        kernel.getArgAttr(number, kReadOnlyAttrName) != nullptr;
   auto threads = kernel.getKnownBlockSize();
   DenseI32ArrayAttr blocks = getLargestGrid(kernel);
   auto isPositive = [](int32_t size) { return size > 0; };

@@ -36,6 +36,7 @@ struct Buffer {
 
 /// The number of the shared address space in NVVM.
 constexpr unsigned kSharedSpace = 3;
+constexpr int64_t kBarrierBytes = 8;
 
 /// The size in memory of a number, or of a vector of them.
 std::optional<int64_t> getBytes(mlir::Type type);

@@ -15,7 +15,6 @@
 using namespace mlir;
 using namespace accy::certify;
 
-static constexpr int64_t kBarrierBytes = 8;
 /// A descriptor's fields have 14 bits, and count units of 16 bytes.
 static constexpr int64_t kFieldValues = 1 << 14, kFieldUnit = 16;
 /// One wgmma takes this many bytes along K from each of 64 rows of A.

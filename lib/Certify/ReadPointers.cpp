@@ -23,7 +23,6 @@ using namespace accy::certify;
 
 /// Each thread of an ldmatrix or stmatrix names one row of this many bytes.
 static constexpr int64_t kMatrixRowBytes = 16;
-static constexpr int64_t kBarrierBytes = 8;
 static constexpr unsigned kGlobalSpace = 1;
 static constexpr unsigned kCoordinateBits = 32;
 

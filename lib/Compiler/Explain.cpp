@@ -3,6 +3,7 @@
 #include "Accy/Compiler/Explain.h"
 
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/JSON.h"
 
 #include <map>
@@ -126,9 +127,13 @@ static void printRefusals(raw_ostream &os, const Report &report) {
 std::string accy::explain(const CompiledProgram &program) {
   const runtime::Plan &plan = program.artifact.plan;
   Report report(program.report);
+  auto typical = map_to_vector(
+      plan.symbols, [](const runtime::Symbol &each) { return each.typical; });
   MapVector<StringRef, int64_t> launches;
   for (const runtime::Launch &launch : plan.launches)
-    ++launches[launch.kernel];
+    launches[launch.kernel] +=
+        !is_contained(launch.grid, 0) &&
+        (!launch.when || launch.when->evaluate(1, typical) != 0);
 
   std::vector<Row> rows = {
       {"kernel", "launches", "flops", "bytes", "source", "schedule", "fused"}};

@@ -28,28 +28,28 @@ std::vector<Stage> accy::getStages(const CompileOptions &options) {
   };
   auto endPhase = [&] { stages.back().endsPhase = true; };
 
-  add("import", 6, countInlinedOps,
+  add("import", 7, countInlinedOps,
       createConvertLinalgToAccy({options.entry, options.bounds}));
-  add("bound-sizes", 1, countSymbolicOps, createBoundSizesPass());
-  add("simplify", 3, countOps, createAccySimplify());
+  add("bound-sizes", 2, countSymbolicOps, createBoundSizesPass());
+  add("simplify", 4, countOps, createAccySimplify());
   add("prepare", 3, countOps, createPreparePass(options));
-  add("schedule", 7, countOps, createSchedulePass(options));
-  add("expand-works", 4, countOps, createExpandWorksPass());
-  add("bufferize", 4, countOps, createBufferizePass());
-  add("fit-sizes", 1, countSymbolicOps, createFitSizesPass());
-  add("kernelize", 7, countKernelOps, createKernelizePass());
+  add("schedule", 8, countOps, createSchedulePass(options));
+  add("expand-works", 5, countOps, createExpandWorksPass());
+  add("bufferize", 5, countOps, createBufferizePass());
+  add("fit-sizes", 2, countSymbolicOps, createFitSizesPass());
+  add("kernelize", 8, countKernelOps, createKernelizePass());
   for (TileStage &stage :
        getTileStages(getMode(options.pairN64) == Mode::Require))
     add(stage.name, stage.version, countOps, std::move(stage.pass));
   endPhase();
-  add("lower-tiles", 6, countThreadOps, createLowerTilesPass());
-  add(kCertifyStage, 4, countOps,
+  add("lower-tiles", 7, countThreadOps, createLowerTilesPass());
+  add(kCertifyStage, 5, countOps,
       options.certify ? createCertifyPass() : nullptr);
   add("lower-math", 3, countOps, createLowerMathPass());
-  add("join-kernels", 1, countOps, createJoinKernelsPass());
+  add("join-kernels", 2, countOps, createJoinKernelsPass());
   add("overlap-launches", 2, countOps, createOverlapLaunchesPass());
   endPhase();
-  add("nvvm", 2, countOps, createConvertAccyGpuToNVVMPass());
+  add("nvvm", 3, countOps, createConvertAccyGpuToNVVMPass());
   // LLVM verifies what this stage takes.
   add("ptx", 3, countOps, createEmitPtxPass({options.lineInfo}));
   return stages;

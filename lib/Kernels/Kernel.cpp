@@ -50,7 +50,7 @@ static gpu::GPUFuncOp createFunction(OpBuilder &builder, StringRef name,
   for (auto [input, attribute] : llvm::zip(work.getInputs(), attributes))
     if (!llvm::is_contained(work.getOutputs(), input))
       attribute = builder.getDictionaryAttr(
-          NamedAttribute("llvm.readonly", builder.getUnitAttr()));
+          NamedAttribute(kReadOnlyAttrName, builder.getUnitAttr()));
   kernel.setAllArgAttrs(attributes);
   return kernel;
 }

@@ -50,9 +50,16 @@ Status ProfileFlags::prepare() const {
 }
 
 Status ProfileFlags::write(const sim::Profile &profile) const {
+  auto put = [](const std::filesystem::path &path, const std::string &text) {
+    if (path != "-")
+      return writeFile(path, {text});
+    std::cout << text;
+    return Status();
+  };
   if (!trace.empty())
-    ACCY_TRY(writeFile(trace, {toTrace(profile)}));
-  ACCY_TRY(writeFile(file, {toJson(profile)}));
-  std::cout << toTable(profile);
+    ACCY_TRY(put(trace, toTrace(profile)));
+  ACCY_TRY(put(file, toJson(profile)));
+  if (file != "-" && trace != "-")
+    std::cout << toTable(profile);
   return {};
 }

@@ -115,6 +115,9 @@ constexpr llvm::StringLiteral kMapSizesAttrName = "accy.map_sizes";
 /// On a kernel: the schedule of the work that it was made from.
 constexpr llvm::StringLiteral kScheduleAttrName = "accy.schedule";
 
+/// LLVM's own, on each buffer of a kernel that it does not write.
+constexpr llvm::StringLiteral kReadOnlyAttrName = "llvm.readonly";
+
 } // namespace accy
 
 #endif // ACCY_SUPPORT_ATTRIBUTENAMES_H

@@ -36,8 +36,6 @@ namespace accy {
 using namespace mlir;
 using namespace accy;
 
-static constexpr StringLiteral kReadOnly = "llvm.readonly";
-
 namespace {
 struct Member {
   gpu::LaunchFuncOp launch;
@@ -214,7 +212,7 @@ LogicalResult Joiner::addMember(gpu::LaunchFuncOp launch) {
     });
     if (buffer == buffers.end())
       buffer = &buffers.emplace_back(own);
-    buffer->isWritten |= !kernel.getArgAttr(number, kReadOnly);
+    buffer->isWritten |= !kernel.getArgAttr(number, kReadOnlyAttrName);
     buffer->users.push_back(members.size());
     member.arguments.push_back(buffer - buffers.begin());
   }
@@ -345,7 +343,7 @@ gpu::GPUFuncOp Joiner::createKernel(ArrayRef<unsigned> order) {
     attributes.push_back(buffers[number].isWritten
                              ? DictionaryAttr()
                              : builder.getDictionaryAttr(NamedAttribute(
-                                   kReadOnly, builder.getUnitAttr())));
+                                   kReadOnlyAttrName, builder.getUnitAttr())));
   }
   kernel.setAllArgAttrs(attributes);
   builder.setInsertionPointToStart(&kernel.front());

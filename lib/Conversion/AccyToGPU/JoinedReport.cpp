@@ -69,7 +69,7 @@ void JoinedReport::add(StringAttr kernel, ArrayRef<StringAttr> members,
   }
   if (!areAllIn(certified))
     return;
-  // The members write no buffer in common, so each verdict is that of all.
+  // No call runs two members that write one buffer, so their verdicts hold.
   NamedAttrList entry, reasons;
   for (StringAttr member : members) {
     DictionaryAttr own = certified[member];

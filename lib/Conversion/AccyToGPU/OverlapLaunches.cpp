@@ -26,7 +26,6 @@ namespace accy {
 using namespace mlir;
 using namespace accy;
 
-static constexpr StringLiteral kReadOnly = "llvm.readonly";
 /// The first compute capability that has griddepcontrol.
 static constexpr int kLeastCapability = 90;
 /// A launch that reads more of others' results gains less from an early start
@@ -68,7 +67,7 @@ static llvm::MapVector<gpu::GPUFuncOp, Uses> findUses(func::FuncOp function) {
       return {};
     launches.emplace_back(launch, kernel);
     for (auto [number, operand] : llvm::enumerate(launch.getKernelOperands()))
-      if (!kernel.getArgAttr(number, kReadOnly))
+      if (!kernel.getArgAttr(number, kReadOnlyAttrName))
         written.insert(getAllocation(operand));
   }
   llvm::MapVector<gpu::GPUFuncOp, Uses> kernels;
@@ -81,7 +80,7 @@ static llvm::MapVector<gpu::GPUFuncOp, Uses> findUses(func::FuncOp function) {
       continue;
     uses.followers.push_back(launch);
     for (auto [number, operand] : llvm::enumerate(launch.getKernelOperands()))
-      if (kernel.getArgAttr(number, kReadOnly) &&
+      if (kernel.getArgAttr(number, kReadOnlyAttrName) &&
           written.contains(getAllocation(operand)))
         uses.computed.insert(number);
   }
@@ -114,7 +113,7 @@ static void overlap(gpu::GPUFuncOp kernel, const Uses &uses) {
     NVVM::GriddepcontrolOp::create(builder, NVVM::GridDepActionKind::wait);
     // ptxas may move ld.global.nc above the wait.
     for (unsigned number : uses.computed)
-      kernel.removeArgAttr(number, kReadOnly);
+      kernel.removeArgAttr(number, kReadOnlyAttrName);
     for (gpu::LaunchFuncOp launch : uses.followers)
       launch->setAttr(kDependentAttrName, builder.getUnitAttr());
   }

@@ -8,6 +8,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Accy/Conversion/TileLowering.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "Accy/Builders/TileLoops.h"
 
@@ -159,7 +160,7 @@ void TileLowering::startLoadsEarly() {
     auto loop = load->getParentOfType<scf::ForOp>();
     if (loop && buffer && buffer.getOwner() == &kernel.front() &&
         buffer.getArgNumber() < kernel.getNumArguments() &&
-        kernel.getArgAttr(buffer.getArgNumber(), "llvm.readonly"))
+        kernel.getArgAttr(buffer.getArgNumber(), kReadOnlyAttrName))
       byLoop[loop].push_back(load);
   }
   for (auto &[loop, loads] : byLoop)

@@ -12,6 +12,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Dot.h"
+#include "Tensors.h"
 
 #include "DotTypes.h"
 
@@ -124,12 +125,10 @@ static std::optional<Classes> findClasses(const Product &product) {
   return classes;
 }
 
-static Value store(Value tensor) {
+static Value storeAtOnce(Value tensor) {
   OpBuilder builder(tensor.getContext());
   builder.setInsertionPointAfterValue(tensor);
-  return OptimizationBarrierOp::create(builder, tensor.getLoc(),
-                                       tensor.getType(), tensor)
-      .getResult(0);
+  return store(builder, tensor);
 }
 
 static Value storeAligned(TensorBuilder b, Value tensor) {
@@ -142,7 +141,7 @@ static Value storeAligned(TensorBuilder b, Value tensor) {
                        Builder(tensor.getContext()).getZeroAttr(element));
   Value padded = b.make<PadOp>(tensor, zero, Sizes(3),
                                Sizes{0, 0, pitch - length}, Sizes(3));
-  return sliceLast(b, store(padded), 0, length);
+  return sliceLast(b, storeAtOnce(padded), 0, length);
 }
 
 namespace {
@@ -187,7 +186,7 @@ Value Rewriter::multiplyFew(int64_t begin, int64_t end) {
   Value terms = b.make<MulOp>(
       factor,
       b.broadcast(b.convert(takeColumns(begin, end), sums), shape, {1, 2}));
-  return store(b.reduce<AddOp>(
+  return storeAtOnce(b.reduce<AddOp>(
       terms,
       b.splat(RankedTensorType::get({}, sums), builder.getZeroAttr(sums)),
       {2}));
@@ -209,8 +208,8 @@ Value Rewriter::multiplyAlong(int64_t columns) {
     return b.broadcast(b.convert(term, sums), shape, {dimension, 0});
   };
   // In the epilogue, each element of a concatenate would be a branch.
-  rows = store(classes.takeEnds(b, rows));
-  weights = store(classes.takeEnds(b, weights));
+  rows = storeAtOnce(classes.takeEnds(b, rows));
+  weights = storeAtOnce(classes.takeEnds(b, weights));
   for (int64_t k : llvm::seq(depth - classes.middle)) {
     Value factor = spread(rows, k, 1);
     total = b.make<AddOp>(total, b.make<MulOp>(factor, spread(weights, k, 2)));
@@ -230,7 +229,7 @@ Value Rewriter::multiplyAcross(int64_t begin, int64_t end) {
       stored, classes.takeMiddle(b, group(right, {1, 2, 0})), Sizes{1},
       Sizes{1}, Sizes{2}, Sizes{0}, sums, product.op.getPrecision());
   // The slices must not move to the operands, where they would be unaligned.
-  parts = store(parts);
+  parts = storeAtOnce(parts);
   Sizes shape{product.rows, end - begin};
   Value total;
   for (int64_t number : llvm::seq(count)) {

@@ -18,7 +18,18 @@ using namespace mlir;
 using namespace accy;
 using namespace accy::symbolic;
 
-static SmallVector<WorkOp> replaceWork(WorkOp work, const Variants &variants) {
+/// Narrower symbols can leave a work nothing to do, and no grid may be empty.
+static bool isIdle(WorkOp work, Target target) {
+  if (llvm::none_of(work.getBody().getArguments(), [](Value argument) {
+        return getStorage(argument).count().getBound() == 0;
+      }))
+    return false;
+  FailureOr<PlannedWork> plan = PlannedWork::get(work, target);
+  return succeeded(plan) && plan->describe().blocks == 0;
+}
+
+static SmallVector<WorkOp> replaceWork(WorkOp work, const Variants &variants,
+                                       Target target) {
   OpBuilder builder(work);
   SmallVector<WorkOp> copies;
   for (const Variant &variant : variants) {
@@ -28,6 +39,8 @@ static SmallVector<WorkOp> replaceWork(WorkOp work, const Variants &variants) {
     if (variant.when != 1)
       copy->setAttr(kWhenAttrName,
                     getSizeAttr(work.getContext(), variant.when));
+    if (isIdle(copy, target))
+      copies.pop_back_val().erase();
   }
   work.erase();
   return copies;
@@ -60,7 +73,7 @@ LogicalResult symbolic::addVariants(func::FuncOp function, Target target) {
     SmallVector<WorkOp> all;
     for (WorkOp work : members) {
       if (const Variants *variants = variantsOf.lookup(work))
-        all.append(replaceWork(work, *variants));
+        all.append(replaceWork(work, *variants, target));
       else
         all.push_back(work);
     }

@@ -360,7 +360,7 @@ static void stageRest(gpu::GPUFuncOp kernel, Block &block, int64_t chunkBytes) {
     return getLoopOfCounter(value) ||
            (argument && argument.getOwner() == &kernel.front() &&
             argument.getArgNumber() < kernel.getNumArguments() &&
-            kernel.getArgAttr(argument.getArgNumber(), "llvm.readonly"));
+            kernel.getArgAttr(argument.getArgNumber(), kReadOnlyAttrName));
   };
   auto canBeEarly = [&](LoadOp load) {
     return llvm::all_of(load->getOperands(), [&](Value operand) {

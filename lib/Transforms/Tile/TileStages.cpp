@@ -16,7 +16,7 @@ SmallVector<TileStage> accy::getTileStages(bool requiresPairing) {
   add("stage-loads", 5, createStageLoadsPass());
   add("split-roles", 4, createSplitRolesPass());
   add("pipeline-rings", 1, createPipelineRingsPass());
-  add("pack-shared", 1, createPackSharedPass());
+  add("pack-shared", 2, createPackSharedPass());
   add("insert-barriers", 1, createInsertBarriersPass());
   add("choose-products", 1, createChooseProductsPass());
   return stages;

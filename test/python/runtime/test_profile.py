@@ -55,6 +55,8 @@ def test_the_file_the_table_and_python_agree(compile_program, tmp_path):
     longest = max(launches, key=lambda each: each["microseconds"])
     assert "not measured" in table
     assert table.splitlines()[3].startswith(longest["kernel"])
+    printed = harness.call("accy-run", artifact.folder, flags[0], "--profile=-", flags[2]).stdout
+    assert json.loads(printed) == profile
     ours = accy.load(artifact.folder).profile()
     assert (ours.launches, str(ours)) == (launches, table.rstrip())
 

@@ -437,3 +437,10 @@ def test_a_batch_of_single_tiles_with_a_deep_ring_is_proved(compile_program, rng
     bounds = list_bounds(exported, {"b": 16, "s": 16, "d": 1024})
     artifact = compile_program(exported.mlir_module(), *bounds, target="sm_90a")
     check_call(artifact, matmul, draw(rng, exported, {"b": 2, "s": 15, "d": 132}))
+
+
+def test_a_variant_of_no_lines_is_left_out(check):
+    def function(x):
+        return x[..., 1:].min((0, 1))
+
+    check(function, ["33, a, a"], {"a": 9}, [(1,), (2,), (9,)], dtype=np.float32)

@@ -26,9 +26,9 @@ struct Schedule {
   int64_t vector = 0, unroll = 0;
   /// The threads that share one line of a reduction or a scan.
   int64_t lanes = 0;
-  /// The parts that a line, or a dot's K, is cut into, for a block each.
+  /// The parts that a line, K or the keys are cut into, for a block each.
   int64_t splits = 0;
-  /// Whether the parts are combined by atomics rather than by a second launch.
+  /// Whether the parts meet in their own launch, rather than in a second one.
   bool atomic = false;
   /// A block's tile, its depth for one trip, and the warps side by side in it.
   int64_t tileM = 0, tileN = 0, tileK = 0, warpsN = 0;

@@ -1,4 +1,4 @@
-"""A program for each variant of Hopper's kernels, and how to see that a kernel is that variant."""
+"""A program for each form of Hopper's kernels, and how to see that a kernel is that form."""
 
 import itertools
 import re
@@ -66,7 +66,7 @@ TWO = (*ONE, "two consumers", "setmaxnreg")
 
 
 @dataclass(frozen=True)
-class Variant:
+class Form:
     name: str
     features: Sequence[str]
     function: Callable[..., Tensor]
@@ -98,7 +98,7 @@ class Variant:
         return artifact
 
     def compile(self, folder: Path) -> tuple[Artifact, Artifact]:
-        """The small program, and the full one as any user gets it. Both are the variant."""
+        """The small program, and the full one as any user gets it. Both are the form."""
         small, full = (
             self._export(folder / f"{self.name}_{size}.mlir", shapes)
             for size, shapes in (("small", self.small), ("full", self.full))
@@ -153,7 +153,7 @@ def packed_attention(packed: Tensor) -> Tensor:
     return attention(*packed.transpose(2, 0, 3, 1, 4)).transpose(0, 2, 1, 3)
 
 
-def list_dots() -> list[Variant]:
+def list_dots() -> list[Form]:
     def shapes(m: int, n: int, k: int, *batch: int) -> list[Shape]:
         return [(*batch, m, k), (*batch, k, n)]
 
@@ -162,11 +162,11 @@ def list_dots() -> list[Variant]:
 
     f16, many, persistent = ["f16"] * 2, 140, (*TWO, "persistent")
     return [
-        Variant("two_consumers", TWO, dot, f16, shapes(2048, 2048, 1024), shapes(136, 256, 320)),
-        Variant(
+        Form("two_consumers", TWO, dot, f16, shapes(2048, 2048, 1024), shapes(136, 256, 320)),
+        Form(
             "persistent", persistent, dot, f16, shapes(4096, 4096, 512), shapes(128, 64, 128, many)
         ),
-        Variant(
+        Form(
             "cp_async_producer",
             (*TWO, "cp.async"),
             dot,
@@ -174,7 +174,7 @@ def list_dots() -> list[Variant]:
             shapes(2048, 2048, 1026),
             shapes(136, 256, 322),
         ),
-        Variant(
+        Form(
             "staging_producer",
             (*TWO, "staging"),
             dot,
@@ -182,7 +182,7 @@ def list_dots() -> list[Variant]:
             shapes(256, 8192, 1024),
             shapes(136, 256, 320),
         ),
-        Variant(
+        Form(
             "swapped",
             (*TWO, "swap"),
             dot,
@@ -190,7 +190,7 @@ def list_dots() -> list[Variant]:
             shapes(128, 16384, 1024),
             shapes(72, 256, 320),
         ),
-        Variant(
+        Form(
             "epilogue_turns",
             (*persistent, "turns"),
             dot_clipped,
@@ -198,26 +198,22 @@ def list_dots() -> list[Variant]:
             shapes(4096, 4096, 256),
             shapes(128, 64, 128, many),
         ),
-        Variant("one_consumer", ONE, dot, f16, shapes(256, 256, 512), shapes(128, 64, 512)),
-        Variant(
-            "fp8", TWO, dot_transposed, [FP8] * 2, transposed(1408, 1024), transposed(136, 640)
-        ),
-        Variant("int8", TWO, dot_int8, ["i8"] * 2, transposed(2048, 1024), transposed(256, 640)),
+        Form("one_consumer", ONE, dot, f16, shapes(256, 256, 512), shapes(128, 64, 512)),
+        Form("fp8", TWO, dot_transposed, [FP8] * 2, transposed(1408, 1024), transposed(136, 640)),
+        Form("int8", TWO, dot_int8, ["i8"] * 2, transposed(2048, 1024), transposed(256, 640)),
         # Operands that are rounded are off by 3e-4, and ones that are truncated by 8e-4.
-        Variant(
-            "tf32", TWO, dot_tf32, ["f32"] * 2, transposed(2048, 512), transposed(256, 160), 5e-4
-        ),
+        Form("tf32", TWO, dot_tf32, ["f32"] * 2, transposed(2048, 512), transposed(256, 160), 5e-4),
     ]
 
 
-def list_fused() -> list[Variant]:
+def list_fused() -> list[Form]:
     def weights(rows: int, hidden: int) -> list[Shape]:
         return [(rows, 256), (256, hidden), (hidden, 256)]
 
     f16, turns = ["f16"] * 3, (*TWO, "turns", "persistent")
     return [
-        Variant("ffn_turns", (*TWO, "turns"), ffn, f16, weights(16384, 1024), weights(136, 256)),
-        Variant(
+        Form("ffn_turns", (*TWO, "turns"), ffn, f16, weights(16384, 1024), weights(136, 256)),
+        Form(
             "attention_turns",
             turns,
             attention,
@@ -226,7 +222,7 @@ def list_fused() -> list[Variant]:
             [(1, 264, 128)] * 3,
             1e-3,
         ),
-        Variant(
+        Form(
             "permuted_strides",
             (*turns, "unnested strides"),
             packed_attention,
@@ -235,7 +231,7 @@ def list_fused() -> list[Variant]:
             [(1, 256, 3, 2, 64)],
             1e-3,
         ),
-        Variant(
+        Form(
             "unnested_strides",
             (*turns, "unnested strides", "overlap"),
             packed_attention,
@@ -247,4 +243,4 @@ def list_fused() -> list[Variant]:
     ]
 
 
-VARIANTS = [*list_fused(), *list_dots()]
+FORMS = [*list_fused(), *list_dots()]
