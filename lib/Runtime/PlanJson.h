@@ -23,13 +23,20 @@ inline constexpr std::array<std::string_view, 7> kOperators = {
 inline constexpr auto kFirstOperator =
     static_cast<size_t>(Expression::Kind::Add);
 
+inline bool repeatsBySizes(const std::vector<Step> &steps) {
+  return std::ranges::any_of(steps, [](const Step &step) {
+    return step.numberAtLaunch ||
+           std::ranges::any_of(step.blocks, repeatsBySizes);
+  });
+}
+
 /// Something in format 2 that a runtime may not ignore.
 struct Feature {
   std::string_view name;
   bool (*isUsedBy)(const Plan &);
 };
 
-inline constexpr std::array<Feature, 5> kFeatures = {{
+inline constexpr std::array<Feature, 6> kFeatures = {{
     {"grid_at_launch",
      [](const Plan &plan) {
        return std::ranges::any_of(plan.launches, [](const Launch &launch) {
@@ -47,6 +54,8 @@ inline constexpr std::array<Feature, 5> kFeatures = {{
     {"assertions",
      [](const Plan &plan) { return plan.assertions.has_value(); }},
     {"symbols", [](const Plan &plan) { return plan.isSymbolic(); }},
+    {"repeat_at_launch",
+     [](const Plan &plan) { return repeatsBySizes(plan.steps); }},
 }};
 
 } // namespace accy::runtime

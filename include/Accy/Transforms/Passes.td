@@ -5,6 +5,16 @@
 
 include "mlir/Pass/PassBase.td"
 
+// For a pass that builds the kernels of some candidates.
+defvar TrialDialects = [
+  "::accy::AccyDialect", "::accy::tile::TileDialect",
+  "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
+  "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
+  "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
+  "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect",
+  "::mlir::vector::VectorDialect",
+];
+
 // These two take their options from the table in lib/Support/Options.cpp.
 
 def PreparePass : Pass<"accy-prepare", "::mlir::ModuleOp"> {
@@ -24,20 +34,12 @@ def SchedulePass : Pass<"accy-schedule", "::mlir::ModuleOp"> {
     already there is kept, and gets a schedule if it has none.
   }];
   let constructor = "::accy::createSchedulePass()";
-  // It builds the kernels of some candidates.
-  let dependentDialects = [
-    "::accy::AccyDialect", "::accy::tile::TileDialect",
-    "::mlir::arith::ArithDialect", "::mlir::gpu::GPUDialect",
-    "::mlir::LLVM::LLVMDialect", "::mlir::math::MathDialect",
-    "::mlir::memref::MemRefDialect", "::mlir::NVVM::NVVMDialect",
-    "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect",
-    "::mlir::vector::VectorDialect",
-  ];
+  let dependentDialects = TrialDialects;
 }
 
 def ExpandWorksPass : Pass<"accy-expand-works", "::mlir::ModuleOp"> {
   let summary = "Split each work of several launches into one work a launch";
-  let dependentDialects = ["::mlir::tensor::TensorDialect"];
+  let dependentDialects = TrialDialects;
 }
 
 def KernelizePass : Pass<"accy-kernelize", "::mlir::ModuleOp"> {

@@ -197,7 +197,7 @@ static constexpr Rule kRules[] = {
     {kReadsAttrName, kTensorOp, checkCoverages},
     {kCoveragesAttrName, kKernel | kWork | kTensorWork | kTileOp,
      checkCoverages},
-    {kWhenAttrName, kLaunch | kWork, checkSize},
+    {kWhenAttrName, kLaunch | kWork | kTensorWork, checkSize},
     {kKeyRangeAttrName, kWork | kTensorWork, checkRange},
     {kTripsAttrName, kLoop, checkSize},
     {kBlocksAttrName, kKernel | kLaunch, checkSize},
@@ -290,8 +290,8 @@ LogicalResult AccyDialect::verifyOperationAttribute(Operation *op,
     owner = kSlot;
   else if (op->getName().getDialectNamespace() == "accy_tile")
     owner = kTileOp;
-  else if (isa<LoopOp>(op) || op->getName().getStringRef() == "scf.for")
-    owner = kLoop;
+  if (isa<LoopOp>(op) || op->getName().getStringRef() == "scf.for")
+    owner |= kLoop;
   if (op->getDialect() == this && !isa<WorkOp>(op))
     owner |= kTensorOp;
   if (failed(verifyAttribute(op, owner, attribute)))

@@ -55,6 +55,18 @@ private:
 };
 } // namespace
 
+Value accy::guardSums(OpBuilder &builder, AttentionOp op, Value sums) {
+  Size keys = getWithin(op)[0].count();
+  if (keys.getLeast() > 0)
+    return sums;
+  TensorBuilder b(builder, op.getLoc());
+  Type integer = builder.getI32Type();
+  Value zero =
+      b.splat(getTensorType(sums).clone(integer), builder.getZeroAttr(integer));
+  Value isEmpty = b.sizeLike(zero, 1 - keys.min(1));
+  return b.make<AddOp>(sums, b.convert(isEmpty, builder.getF32Type()));
+}
+
 Value Expander::multiply(Value left, ArrayRef<int64_t> leftDims, Value right,
                          ArrayRef<int64_t> rightDims) {
   std::array<int64_t, 1> batch{0};
@@ -79,10 +91,9 @@ Expander::Sums Expander::attend() {
 
 SmallVector<Value> Expander::expand(AttentionOp op) {
   auto [output, maximum, sum] = attend();
-  Value divisor = sum;
   // The sum of a row that is not empty is at least 1.
-  if (op.getZeroEmptyRows())
-    divisor = b.make<MaxOp>(sum, b.realLike(sum, 1));
+  Value divisor = op.getZeroEmptyRows() ? b.make<MaxOp>(sum, b.realLike(sum, 1))
+                                        : guardSums(builder, op, sum);
   return {b.make<DivOp>(output, spread(divisor, output)), maximum,
           b.make<LogOp>(sum)};
 }

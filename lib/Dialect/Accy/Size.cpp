@@ -346,6 +346,10 @@ Size Size::mod(const Size &by) const {
   Size divisor = by.max(1), rest = *this - floorDiv(by) * divisor;
   if (rest.isConstant() || floorDiv(by).isConstant())
     return rest;
+  // A common factor shows alignment, as that of a roll along whole vectors.
+  if (int64_t common = std::gcd(getDivisor(), divisor.getDivisor());
+      common > 1 && !divisor.isConstant())
+    return floorDiv(common).mod(divisor.floorDiv(common)) * common;
   return makeSize(
       {Atom::Remainder, {}, *this, divisor, 0, divisor.getBound() - 1});
 }

@@ -234,6 +234,9 @@ void OutputGenerator::storeResults(Value maximum, Value sum, Value sums) {
       Value inverse = arith::DivFOp::create(builder, getConstant(1), row[1]);
       if (whole.getZeroEmptyRows())
         inverse = builder.select(isZero(row[1]), getConstant(0), inverse);
+      else if (Size count = shape.streamed.count(); count.getLeast() == 0)
+        inverse =
+            builder.select(builder.isBelow(0, count), inverse, getConstant(0));
       return multiply(row[0], inverse);
     });
     sum = tiles.map(rowType, sum, [&](ValueRange total) {

@@ -68,6 +68,8 @@ void AttentionShape::split(Splitter &splitter) const {
     Value isEmpty = b.make<CompareOp>(divisor, b.realLike(divisor, 0),
                                       ComparisonDirection::EQ);
     divisor = b.make<SelectOp>(isEmpty, b.realLike(divisor, 1), divisor);
+  } else {
+    divisor = guardSums(builder, op, divisor);
   }
   Value output = b.make<DivOp>(wide[2], divisor);
   ValueRange narrow = merge(builder, op.getLoc(), used, stored[1], stored[2]);

@@ -171,5 +171,9 @@ void RowShape::describe(KernelDescription &description) const {
   cover(description,
         lines.count().floorDiv(grain.across ? fitVector(schedule.vector) : 1) *
             schedule.lanes);
+  // Such a variant never runs on empty lines, and its grid shows the prover so.
+  if (lengths && places.count().getLeast() < 1)
+    setBlocks(description, description.blocksOfCall.min(places.count() *
+                                                        description.blocks));
   planReduction(description, false);
 }

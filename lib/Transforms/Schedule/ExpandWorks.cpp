@@ -1,10 +1,16 @@
 //===- ExpandWorks.cpp - The accy-expand-works pass -----------------------===//
 
+#include "Accy/Dialect/Tile/TileOps.h"
 #include "Accy/Kernels/Kind.h"
 #include "Accy/Transforms/Passes.h"
 #include "Accy/Transforms/Symbolic.h"
 
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace accy {
 #define GEN_PASS_DEF_EXPANDWORKSPASS

@@ -196,22 +196,28 @@ void BoundedBuilder::rearrange(Bounded &tensor, int64_t dim,
   auto addDigit = [&](Value sum, Value digit, const Size &weight) {
     return b.make<AddOp>(sum, b.make<MulOp>(digit, number(weight)));
   };
+  auto listInnerRuns = [](const Coverage &coverage) {
+    ArrayRef<Coverage::Run> runs = coverage.getRuns();
+    return llvm::reverse(runs.drop_front(!runs.empty()));
+  };
   // To the place in the dense order, and from that to the other coverage's.
+  // What is left is the outermost digit, which the gather keeps in range.
   Value dense = b.integerLike(place, 0), source = dense;
   Size denseStride = 1;
-  for (const Coverage::Run &run : llvm::reverse(to.getRuns())) {
+  for (const Coverage::Run &run : listInnerRuns(to)) {
     dense =
         addDigit(dense, b.make<RemOp>(place, number(run.extent)), denseStride);
     place = b.make<DivOp>(place, number(run.extent));
     denseStride = denseStride * run.size;
   }
+  dense = addDigit(dense, place, denseStride);
   int64_t stride = 1;
-  for (const Coverage::Run &run : llvm::reverse(from.coverage.getRuns())) {
+  for (const Coverage::Run &run : listInnerRuns(from.coverage)) {
     source = addDigit(source, b.make<RemOp>(dense, number(run.size)), stride);
     dense = b.make<DivOp>(dense, number(run.size));
     stride *= run.extent;
   }
-  take(tensor, dim, source, to);
+  take(tensor, dim, addDigit(source, dense, stride), to);
 }
 
 void BoundedBuilder::makePrefix(Bounded &tensor, int64_t dim) {

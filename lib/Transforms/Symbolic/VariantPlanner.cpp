@@ -57,6 +57,10 @@ private:
     return (steering.gainsFromBound || isSide) &&
            steering.key.getSymbols().size() == 1;
   }
+  int64_t getGreatestKey() const {
+    std::optional<Interval> range = isSide ? std::nullopt : getKeyRange(work);
+    return std::min(steering.key.getBound(), range ? range->high : kMaxSymbol);
+  }
   Narrowing narrow(int64_t most, bool isLast) const;
   FailureOr<Schedule> choose(const Narrowing &narrowing,
                              const Variant *neighbour) const;
@@ -228,7 +232,7 @@ SmallVector<int64_t> Planner::listEnds() const {
   positive.restrict((key - 1).isNotNegative());
   int64_t first = std::max<int64_t>(key.substitute(positive).getLeast(), 1);
   llvm::erase_if(ends, [&](int64_t end) {
-    return end >= key.getBound() || end < first ||
+    return end >= getGreatestKey() || end < first ||
            !runsFor(end > typical / 2 ? 2 * end : end);
   });
   return ends;
@@ -238,9 +242,7 @@ SmallVector<int64_t> Planner::listEnds() const {
 FailureOr<Step> Planner::planStep(ArrayRef<int64_t> ends, size_t number,
                                   const Step *neighbour) const {
   bool isLast = number == ends.size();
-  int64_t most = isLast ? steering.key.getBound() : ends[number];
-  if (std::optional<Interval> range = getKeyRange(work); range && !isSide)
-    most = std::min(most, range->high);
+  int64_t most = isLast ? getGreatestKey() : ends[number];
   Step step{most, base};
   if (neighbour || !isLast)
     step.plain.narrowing = narrow(

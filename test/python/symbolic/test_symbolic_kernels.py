@@ -402,8 +402,9 @@ def test_a_prologue_and_an_epilogue_load_vectors(check, target):
         (lambda x: x[:, ::-1], "r, c"),
         (lambda x: jnp.concatenate([x, x + 1], 1), "r, c"),
         (lambda x: x[:, : x.shape[1] // 2] - x[:, x.shape[1] // 2 :], "r, 2*c"),
+        (lambda x: jnp.roll(x, 8, 1), "r, c"),
     ],
-    ids=["reverse", "concatenate", "halves"],
+    ids=["reverse", "concatenate", "halves", "roll"],
 )
 def test_rows_that_a_size_shifts_move_in_vectors(check, function, shape):
     calls = [(1, 1), (3, 63), (3, 66), (3, 68), (8, 256)]
@@ -444,3 +445,21 @@ def test_a_variant_of_no_lines_is_left_out(check):
         return x[..., 1:].min((0, 1))
 
     check(function, ["33, a, a"], {"a": 9}, [(1,), (2,), (9,)], dtype=np.float32)
+
+
+@pytest.mark.parametrize("fusion", ["require", "off"])
+def test_attention_to_no_keys_gives_zeros(check, fusion):
+    def function(q, k, v, bias):
+        return attend(q, k, v, lambda scores: jax.nn.softmax(scores + bias))
+
+    shapes = ["1, 3, 2, 32", *["1, s - 1, 2, 32"] * 2, "3, s - 1"]
+    flags = "--math=fast", f"--fuse-attention={fusion}"
+    check(function, shapes, {"s": 1025}, [(1,), (2,)], *flags, atol=0.05)
+
+
+def test_a_line_of_two_symbols_may_be_empty(check):
+    def function(x):
+        return x + x.sum((1, 2), keepdims=True)
+
+    calls = [(1, 1), (1, 9), (9, 1), (6, 8)]
+    check(function, ["4, h - 1, w - 1"], {"h": 20, "w": 20}, calls, dtype=np.float32)

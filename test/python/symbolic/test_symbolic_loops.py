@@ -45,11 +45,11 @@ LOOPS = {
 
 
 @pytest.mark.parametrize("name", LOOPS)
-@pytest.mark.parametrize("bound", [3, 9])
+@pytest.mark.parametrize("bound", [4, 9])
 def test_a_loop_over_a_size_does_not_wait(compile_program, rng, name, bound):
     exported = trace(LOOPS[name], ["n, 4"], dtype=np.int32)
     artifact = compile_program(exported.mlir_module(), *list_bounds(exported, {"n": bound}))
-    assert artifact.plan["waits"] is False
+    assert artifact.plan["waits"] is False and "repeat_at_launch" in artifact.plan["features"]
     for n in range(1, bound + 1):
         check_loop(artifact, LOOPS[name], *draw(rng, exported, {"n": n}))
 

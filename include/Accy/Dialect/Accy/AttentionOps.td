@@ -37,7 +37,8 @@ def Accy_AttentionOp : Accy_AttentionBase<"attention"> {
     A row's logsumexp is `maximum + log_sum`. The two are apart because that sum
     rounds `log_sum` away under a mask such as -1e30. Weights may be rounded to
     the type of the values. A row whose scores are all -inf gives NaN, or zeros
-    with `zero_empty_rows`. `precision` is as in `accy.dot_general`.
+    with `zero_empty_rows`. With no keys the output is zeros. `precision` is as in
+    `accy.dot_general`.
 
     ```mlir
     %r:3 = accy.attention %q, %k, %k with(%mask)

@@ -44,6 +44,10 @@ struct AttentionView {
   Precision precision;
 };
 
+/// The sums of the rows' weights, or ones where a call has no keys.
+mlir::Value guardSums(mlir::OpBuilder &builder, AttentionOp op,
+                      mlir::Value sums);
+
 /// Replaces an op of attention with plain ops.
 void expandAttention(mlir::Operation *op);
 
