@@ -41,6 +41,8 @@ struct Steering {
   bool wantsAlignment = false;
   /// Whether a lower bound does, even with the same schedule.
   bool gainsFromBound = false;
+  /// The kernel has another form up to this key, even with the same schedule.
+  int64_t edge = 0;
   /// A further size, which only multiplies the number of blocks.
   Size batch = 1;
   /// It needs fewer registers if its key is a multiple of this.

@@ -72,12 +72,15 @@ HopperLowering::Descriptor HopperLowering::describe(LoadOp load, int contracted,
   Point first =
       offset + Point{origin.row.getConstant(), origin.column.getConstant()};
 
-  Index start = getSlotOffset(matrix) + offsetOf(first) +
-                first[swizzle.getMinor()] % width;
+  Index slot = getSlotOffset(matrix);
+  Index start = slot + offsetOf(first) + first[swizzle.getMinor()] % width;
   if (contracted == 1)
     start = start + getWarpgroup() * offsetOf({kRows, 0});
-  // All descriptors of a chunk share one base, and differ by constants.
-  int64_t constant = start.getConstant();
+  // All descriptors of a chunk share one base, and differ by constants. These
+  // are not negative, though a dynamic range's first trip can make the slot's
+  // so.
+  int64_t constant =
+      start.getConstant() - std::min<int64_t>(slot.getConstant(), 0);
   int64_t end = constant + offsetOf(first + shape + Point{-1, -1}) -
                 offsetOf(first) - first[swizzle.getMinor()] % width + 8 * width;
   Value address =

@@ -177,35 +177,75 @@ static int64_t countRepeats(const AttentionView &view) {
   return 1;
 }
 
-AttentionShape::AttentionShape(Operation *op, Goal goal)
-    : view(op), goal(goal) {
-  int64_t heads = 1;
-  if (holdsKeys())
-    heads = view.group;
-  else if (view.queries <= kMostPackedQueries)
-    heads = view.group * countRepeats(view);
-  takesLogSumExp = view.isGradient() && !mayFillWholeRow(view);
-  rows = heads * view.queries;
-  batch = view.batch * view.group / heads;
-
-  Coverages within = getWithin(op);
+/// What a call needs of the held positions of all heads.
+static Coverage findNeeded(const AttentionView &view, int64_t positions) {
   std::optional<Coverage> needed;
-  for (Value result : op->getResults()) {
+  for (Value result : view.op->getResults()) {
     if (result.use_empty())
       continue;
     // The batch and the held positions lead all results but the parts'.
-    int64_t width = getSizes(result).size() == 3 + isa<AttentionPartsOp>(op) &&
-                            !view.isGradient()
-                        ? 1
-                        : getSizes(result).back();
-    Coverage own = getDemand(result).project(width, batch * countHeld());
+    int64_t width =
+        getSizes(result).size() == 3 + isa<AttentionPartsOp>(view.op) &&
+                !view.isGradient()
+            ? 1
+            : getSizes(result).back();
+    Coverage own = getDemand(result).project(width, positions);
     needed = needed.value_or(own).unite(own);
   }
-  Coverages axes =
-      needed.value_or(batch * countHeld()).split({batch, countHeld()});
+  return needed.value_or(positions);
+}
+
+/// Whether a call of few queries may have many keys.
+static bool keysOutgrow(const Size &queries, const Size &keys) {
+  auto atLeast = [&](const Symbol &symbol) {
+    return llvm::is_contained(queries.getSymbols(), symbol) ? Size(symbol.least)
+                                                            : Size(symbol);
+  };
+  return keys.substitute(atLeast).getBound() > kMostPackedQueries;
+}
+
+AttentionShape::AttentionShape(Operation *op, Goal goal)
+    : view(op), goal(goal) {
+  takesLogSumExp = view.isGradient() && !mayFillWholeRow(view);
+  Coverages within = getWithin(op);
+  if (holdsKeys()) {
+    batch = view.batch;
+    heads = view.group;
+    rows = heads * view.queries;
+    Coverages axes =
+        findNeeded(view, batch * view.keys).split({batch, view.keys});
+    batches = axes[0];
+    heldOfHead = axes[1].getEnd();
+    held = {view.keys, heldOfHead};
+    streamed = Coverage::join({view.group, within[1]});
+    return;
+  }
+
+  streamed = within[0];
+  int64_t allHeads = view.batch * view.group;
+  Coverage needed = findNeeded(view, allHeads * view.queries);
+  heldOfHead = needed.project(1, view.queries).getEnd();
+  bool isWhole = heldOfHead == view.queries;
+  if (view.queries <= kMostPackedQueries ||
+      (!isWhole && keysOutgrow(heldOfHead, streamed.count())))
+    packable = view.group * countRepeats(view);
+  int64_t most = std::max<int64_t>(heldOfHead.getBound(), 1);
+  heads = most <= kMostPackedQueries ? packable : 1;
+  interleaves = heads > 1 && !isWhole;
+  batch = allHeads / heads;
+  rows = heads * (interleaves ? most : view.queries);
+  Coverages axes = needed.split({batch, heads * view.queries});
   batches = axes[0];
-  held = {countHeld(), axes[1].getEnd()};
-  streamed = holdsKeys() ? Coverage::join({heads, within[1]}) : within[0];
+  held = {rows, interleaves ? heldOfHead * heads : axes[1].getEnd()};
+}
+
+Index AttentionShape::locateRow(IndexSpace &space, const Index &batch,
+                                const Index &row, const Index &column,
+                                int64_t width) const {
+  if (!interleaves)
+    return (batch * rows + row) * width + column;
+  Index head = batch * heads + space.mod(row, heads);
+  return (head * view.queries + space.floorDiv(row, heads)) * width + column;
 }
 
 int64_t AttentionShape::countParts(const Schedule &schedule) const {
@@ -218,7 +258,7 @@ int64_t AttentionShape::countParts(const Schedule &schedule) const {
 Index AttentionShape::locateKey(IndexSpace &space, const Index &batch,
                                 const Index &key, const Index &column,
                                 int64_t width) const {
-  Index head = space.floorDiv(batch * (rows / view.queries), view.group);
+  Index head = space.floorDiv(batch * heads, view.group);
   return (head * view.keys + key) * width + column;
 }
 

@@ -49,7 +49,7 @@ struct AttentionShape final : WorkShape {
   /// more tiles or fewer keys need fewer parts.
   Size countCoveredParts(const Schedule &schedule) const;
   SplitSizes getSplitSizes() const override {
-    return {held.count(), streamed.count()};
+    return {heldOfHead, streamed.count()};
   }
   Size countUsefulParts(const Schedule &schedule) const override {
     return countCoveredParts(schedule);
@@ -68,10 +68,8 @@ struct AttentionShape final : WorkShape {
   bool holdsThroughRing(const Schedule &schedule) const;
 
   // Positions in tensors that are `width` wide, for one of the kernel's batch.
-  Index locateRow(const Index &batch, const Index &row, const Index &column,
-                  int64_t width) const {
-    return (batch * rows + row) * width + column;
-  }
+  Index locateRow(IndexSpace &space, const Index &batch, const Index &row,
+                  const Index &column, int64_t width) const;
   Index locateKey(IndexSpace &space, const Index &batch, const Index &key,
                   const Index &column, int64_t width) const;
 
@@ -80,6 +78,14 @@ struct AttentionShape final : WorkShape {
   /// The kernel's batch, and the rows of each. These are the queries of one
   /// head, or of all that share their keys.
   int64_t batch, rows;
+  int64_t heads = 1;
+  /// Whether the heads of a query are neighbours, so that a call needs only the
+  /// first rows. Otherwise the queries of a head are.
+  bool interleaves = false;
+  /// The heads that a variant for few queries would pack.
+  int64_t packable = 1;
+  /// How many positions of one head a call holds.
+  Size heldOfHead;
   /// What a call needs of the batch, and of the held positions up to the last.
   Coverage batches, held;
   /// The streamed positions that take part.

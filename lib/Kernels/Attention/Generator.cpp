@@ -167,8 +167,9 @@ Element AttentionGenerator::locate(Value tensor, bool isOfKeys,
                                    const Index &place, const Index &column) {
   int64_t width = getSizes(tensor).back();
   return {tensor,
-          isOfKeys ? shape.locateKey(builder.space, batch, place, column, width)
-                   : shape.locateRow(batch, place, column, width)};
+          isOfKeys
+              ? shape.locateKey(builder.space, batch, place, column, width)
+              : shape.locateRow(builder.space, batch, place, column, width)};
 }
 
 HeldOperand AttentionGenerator::hold(Value tensor) {
@@ -348,8 +349,8 @@ Values AttentionGenerator::mapScores(
                : TypedAttr(),
       [&](const Place &place, ValueRange scalars) {
         int ofRows = shape.holdsKeys() ? 1 : 0;
-        Index position =
-            shape.locateRow(batch, place[ofRows], place[1 - ofRows], view.keys);
+        Index position = shape.locateRow(builder.space, batch, place[ofRows],
+                                         place[1 - ofRows], view.keys);
         for (auto [condition, truth] : visibility->decided)
           elements.bindEverywhere(
               condition, trip.isEdge ? Value() : builder.getBool(truth));
@@ -376,9 +377,12 @@ void AttentionGenerator::storeHeld(Value result, int64_t width, Value tile) {
   int64_t perPart = countElements(result) / shape.countParts(kernel.schedule);
   tiles.storeResult({bounds.row, width},
                     [&](const Index &place, const Index &column) -> Element {
-                      return {result, part * perPart +
-                                          (batch * bounds.row + place) * width +
-                                          column};
+                      Index own =
+                          shape.holdsKeys()
+                              ? (batch * bounds.row + place) * width + column
+                              : shape.locateRow(builder.space, batch, place,
+                                                column, width);
+                      return {result, part * perPart + own};
                     },
                     {firstHeld, 0}, tile, {shape.held, {}});
 }

@@ -59,7 +59,8 @@ Values GradientGenerator::loadRows(const Index &first) {
       [&](const Place &place, ValueRange) {
         auto read = [&](Value tensor) {
           return kernel.elements.emit(
-              tensor, shape.locateRow(batch, place[ofRows], 0, 1))[0];
+              tensor,
+              shape.locateRow(builder.space, batch, place[ofRows], 0, 1))[0];
         };
         Value logSum = takeMaximum(read(op.getLogSum()), getConstant(0));
         Values row{read(op.getMaximum()), logSum};
@@ -159,7 +160,7 @@ void GradientGenerator::run() {
         bounds,
         [&](const Index &row, const Index &key) -> Element {
           return {op.getScoresGrad(),
-                  shape.locateRow(batch, row, key, view.keys)};
+                  shape.locateRow(builder.space, batch, row, key, view.keys)};
         },
         {firstHeld, part * kernel.schedule.tileN}, grad);
   }

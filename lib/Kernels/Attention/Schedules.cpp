@@ -130,7 +130,7 @@ Widths::Widths(const AttentionShape &shape, Target target, const Arch &arch,
     int64_t width = getSizes(tensor).back();
     auto locate = [&](const Index &place, const Index &k) -> Element {
       return {tensor, shape.holdsKeys()
-                          ? shape.locateRow(batch, place, k, width)
+                          ? shape.locateRow(space, batch, place, k, width)
                           : shape.locateKey(space, batch, place, k, width)};
     };
     std::array<int64_t, 2> sizes{shape.countStreamed(), width};
@@ -323,9 +323,15 @@ Size AttentionShape::countCoveredParts(const Schedule &schedule) const {
 }
 
 Steering AttentionShape::getSteering(const Schedule &) const {
-  Steering steering = held.isWhole()
-                          ? Steering::byOctaves(batches.count(), 1)
-                          : Steering::byOctaves(held.count(), batches.count());
+  // The first step of packed heads fills the 16 rows of one warp.
+  auto first = static_cast<int64_t>(
+      llvm::bit_floor<uint64_t>(std::max<int64_t>(16 / packable, 1)));
+  Steering steering =
+      heldOfHead.isConstant()
+          ? Steering::byOctaves(batches.count(), 1)
+          : Steering::byOctaves(heldOfHead, batches.count(), first);
+  if (packable > 1 && !heldOfHead.isConstant())
+    steering.edge = kMostPackedQueries;
   steering.sides = {{streamed.count(), 32, /*gainsFromBound=*/true},
                     {streamed.count(), 64}};
   // A thread loads a bias or a mask for two neighbouring keys.
@@ -345,7 +351,7 @@ Candidates AttentionShape::listCandidates(WorkOp work, Target target) const {
   // The parts' sums grow with the queries.
   bool maySplit =
       isa<AttentionOp>(view.op) && !work->hasAttr(kWhenAttrName) &&
-      (held.isWhole() || held.count().getBound() <= kMostPackedQueries);
+      (held.isWhole() || heldOfHead.getBound() <= kMostPackedQueries);
   Candidates candidates;
   auto addTilings = [&](const Arch &arch, RowSplit split) {
     Widths widths(*this, target, arch, split);
@@ -435,7 +441,8 @@ bool AttentionShape::checkSchedule(ScheduleChecker &check) const {
                        "persistent needs warpgroups, resident_a, and chunks "
                        "that hold a tile of tile_m rows") &&
          check.isWithin("persistent", schedule.persistent, 0,
-                        countTiles(schedule));
+                        held.isWhole() && !interleaves ? countTiles(schedule)
+                                                       : kMaxGridX);
 }
 
 bool AttentionShape::holdsThroughRing(const Schedule &schedule) const {

@@ -40,7 +40,7 @@ Visibility::Visibility(const AttentionShape &shape, bool fastMath,
       std::max(shape.rows, shape.view.keys) >= kSumBound)
     return;
   Masks masks(shape.view, fastMath, space,
-              shape.locateRow(batch, row, key, shape.view.keys));
+              shape.locateRow(space, batch, row, key, shape.view.keys));
   Limits ofKeys{{Sum{0}}, {Sum{shape.view.keys - 1}}};
   SmallVector<const Condition *> limitingKeys;
   for (const Condition &condition : masks.conditions)

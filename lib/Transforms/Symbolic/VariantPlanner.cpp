@@ -233,7 +233,7 @@ SmallVector<int64_t> Planner::listEnds() const {
   int64_t first = std::max<int64_t>(key.substitute(positive).getLeast(), 1);
   llvm::erase_if(ends, [&](int64_t end) {
     return end >= getGreatestKey() || end < first ||
-           !runsFor(end > typical / 2 ? 2 * end : end);
+           (end > steering.edge && !runsFor(end > typical / 2 ? 2 * end : end));
   });
   return ends;
 }
@@ -292,6 +292,7 @@ FailureOr<Variants> Planner::run() {
   SmallVector<Step, 0> steps;
   for (const Step &step : all) {
     if (!steps.empty() && !steering.gainsFromBound &&
+        (steps.back().most > steering.edge || step.most <= steering.edge) &&
         steps.back().getSchedules() == step.getSchedules())
       steps.pop_back();
     steps.push_back(step);

@@ -1,0 +1,62 @@
+"""One artifact serves prefill and decoding: a call of few queries packs the heads of a group."""
+
+import jax
+import jax.numpy as jnp
+import pytest
+from attention_programs import attend, masked
+from jax_programs import BF16
+from symbolic_plans import find_variant_edges
+from symbolic_programs import check_call, draw, list_bounds, trace
+
+from benchmarks.model_workloads import with_gradients
+
+
+def causal(q, k, v):
+    return attend(q, k, v, masked(lambda query, key: key <= query))
+
+
+def repeated(q, k, v):
+    return attend(q, jnp.repeat(k, 3, 2), jnp.repeat(v, 3, 2))
+
+
+def biased(q, k, v, bias):
+    return attend(q, k, v, lambda scores: jax.nn.softmax(scores + bias))
+
+
+QUERIES, KEYS = "b, t, 6, 32", ["b, s + t, 2, 32"] * 2
+PROGRAMS = {
+    "causal": (causal, [QUERIES, *KEYS]),
+    "repeated": (repeated, [QUERIES, *KEYS]),
+    "biased": (biased, [QUERIES, *KEYS, "6, t, s + t"]),
+    "gradient": (with_gradients(lambda q, k, v: causal(q / 8, k, v)), [QUERIES, *KEYS, QUERIES]),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "most", "target"),
+    [
+        ("causal", 1024, "sm_80"),
+        ("causal", 1024, "sm_90a"),
+        ("causal", 40, "sm_90a"),
+        ("repeated", 100, "sm_80"),
+        ("biased", 100, "sm_80"),
+        ("gradient", 100, "sm_80"),
+    ],
+)
+def test_few_queries_read_each_key_once(compile_program, rng, name, most, target):
+    function, shapes = PROGRAMS[name]
+    exported = trace(function, shapes, dtype=BF16)
+    bounds = list_bounds(exported, {"b": 4, "t": most, "s": 600})
+    artifact = compile_program(exported.mlir_module(), *bounds, "--math=fast", target=target)
+    names = [symbol["name"] for symbol in artifact.plan["symbols"]]
+
+    def run(sizes):
+        atol = 0.3 if name == "gradient" else 0.05
+        return check_call(artifact, function, draw(rng, exported, sizes), 4, atol)
+
+    around = {"b": 2, "t": 3, "s": 100}
+    for call in find_variant_edges(artifact.plan, [around[name] for name in names]):
+        if (sizes := dict(zip(names, call, strict=True)))["t"] < 100:
+            run(sizes)
+    first = run({"b": 1, "t": 1, "s": 511}).counters[0]
+    assert first["global_load_sectors"] < 1.5 * (2 * 512 * 2 * 32 * 2) / 32
