@@ -5,7 +5,7 @@ import numpy as np
 from jax_programs import E4M3, assert_same, whole
 
 OPERATORS = {"floordiv": lambda a, b: a // b, "mod": lambda a, b: a % b}
-TYPES = {"i": np.int32, "i8": np.int8, "f8": E4M3}
+TYPES = {"i": np.int32, "i8": np.int8, "f8": E4M3, "f": np.float32}
 
 
 def evaluate(size, values):

@@ -98,6 +98,9 @@ constexpr llvm::StringLiteral kWhenAttrName = "accy.when";
 /// On a variant: the least and the greatest value that its steering's key has
 /// in the calls that it runs for, where no one symbol can declare that.
 constexpr llvm::StringLiteral kKeyRangeAttrName = "accy.key_range";
+/// On a dot with an operand that is stored by choice: the flops of a call past
+/// which that pays. A rewrite that drops this only costs time.
+constexpr llvm::StringLiteral kStoresPastAttrName = "accy.stores_past";
 /// On a loop: the size that its condition makes its number of trips. Dropping
 /// this from an accy.loop only costs time.
 constexpr llvm::StringLiteral kTripsAttrName = "accy.trips";

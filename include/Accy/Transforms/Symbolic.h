@@ -23,6 +23,10 @@ void fixTypicalSizes(mlir::ModuleOp module);
 /// a work that copies it. On buffers they are how each is laid out.
 void coverWorks(mlir::ModuleOp module);
 
+/// Fuses weights into their dot after all, where the typical call is too narrow
+/// to gain from storing them. The works are covered, and have no schedules yet.
+void fuseWeightsOfNarrowCalls(mlir::ModuleOp module, DecisionLog &log);
+
 /// Splits the works on tensors whose schedules say so, and gives the stages. A
 /// work that takes sizes is split for just the calls that gain from it, and the
 /// others run a whole copy that follows the stages.

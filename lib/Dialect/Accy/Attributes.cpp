@@ -199,6 +199,7 @@ static constexpr Rule kRules[] = {
      checkCoverages},
     {kWhenAttrName, kLaunch | kWork | kTensorWork, checkSize},
     {kKeyRangeAttrName, kWork | kTensorWork, checkRange},
+    {kStoresPastAttrName, kHero, checkInteger<0, INT64_MAX>},
     {kTripsAttrName, kLoop, checkSize},
     {kBlocksAttrName, kKernel | kLaunch, checkSize},
     {kScalarsAttrName, kLaunch, checkSizes},

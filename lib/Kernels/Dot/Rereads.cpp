@@ -32,14 +32,26 @@ static constexpr double kLeastSourceBytes = 0.25;
 static constexpr StringLiteral kReason =
     "so many tiles read it that it is stored once, as the tensor cores take it";
 
+/// If it does, a symbolic dot is marked with the least call for which it would.
 static bool pays(const Product &product, Target target, double share,
                  double readBytes, int64_t storedBytes) {
+  DotGeneralOp dot = product.op;
   DotTypes types = DotTypes::choose(product, target);
-  return types.usesTensorCores() && storedBytes <= kMostStoredBytes &&
-         !product.op->hasAttr(kFormerWorkAttrName) &&
-         share * product.countFlops() / types.getFlopsPerSecond(target.gpu) >
+  if (!types.usesTensorCores() || storedBytes > kMostStoredBytes ||
+      dot->hasAttr(kFormerWorkAttrName))
+    return false;
+  double saved =
+             share * product.countFlops() / types.getFlopsPerSecond(target.gpu),
+         spent =
              kLaunchSeconds + (readBytes + static_cast<double>(storedBytes)) /
                                   target.gpu.memoryBytesPerSecond;
+  if (saved > spent && isSymbolic(dot)) {
+    auto flops = static_cast<int64_t>(product.countFlops() * spent / saved);
+    if (auto other = dot->getAttrOfType<IntegerAttr>(kStoresPastAttrName))
+      flops = std::min(flops, other.getInt());
+    dot->setAttr(kStoresPastAttrName, Builder(dot).getI64IntegerAttr(flops));
+  }
+  return saved > spent;
 }
 
 static double getStagedShare(const Product &product, Target target) {
@@ -147,6 +159,9 @@ void accy::alignOperands(const Product &product, const Planning &planning) {
   if (!pays(product, target, share, static_cast<double>(stored), stored))
     return;
 
+  // Even for one row, a dot would load odd rows more slowly than a copy does.
+  if (pads)
+    dot->removeAttr(kStoresPastAttrName);
   OpBuilder builder(dot);
   int64_t depth = roundUp(product.depth, pads ? kCacheLineBytes / bytes : 1);
   for (OpOperand *use : uses)

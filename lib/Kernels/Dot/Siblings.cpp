@@ -3,6 +3,7 @@
 #include "Dot.h"
 
 #include "Accy/Analysis/Launches.h"
+#include "Accy/Support/AttributeNames.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -57,6 +58,10 @@ Siblings accy::findSiblings(WorkOp work, const DotShape &shape) {
     auto sibling = dyn_cast<WorkOp>(user);
     if (!sibling || sibling.getKind() != work.getKind() ||
         !llvm::hasSingleElement(sibling.getBody().getOps<DotGeneralOp>()))
+      continue;
+    // It may be another form of this work, for other calls.
+    if (sibling != work && sibling->getNumResults() > 0 &&
+        sibling->hasAttr(kWhenAttrName))
       continue;
     Product other(*sibling.getBody().getOps<DotGeneralOp>().begin());
     if (getInput(sibling, other.left) == shared &&

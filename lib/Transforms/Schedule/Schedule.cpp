@@ -121,6 +121,8 @@ static LogicalResult scheduleModule(ModuleOp module, const Planning &planning) {
       return failure();
   // What a call needs of a work is known only once all works are.
   coverWorks(module);
+  if (isSymbolic(module))
+    fuseWeightsOfNarrowCalls(module, planning.log);
   auto choose = [&](WorkOp work) { return WalkResult(chooser.choose(work)); };
   if (isSymbolic(module) && module.walk(choose).wasInterrupted())
     return failure();

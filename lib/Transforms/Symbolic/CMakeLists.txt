@@ -9,6 +9,7 @@ accy_add_mlir_library(AccySymbolic
   FitSizes.cpp
   Narrowing.cpp
   SplitCalls.cpp
+  StoredWeights.cpp
   Variants.cpp
   VariantPlanner.cpp
 

@@ -135,7 +135,7 @@ SmallVector<WorkOp> symbolic::getPeers(WorkOp work) {
       if (auto peer = dyn_cast<WorkOp>(user);
           peer && peer.getKind() == work.getKind() &&
           peer->getBlock() == work->getBlock() &&
-          !llvm::is_contained(peers, peer))
+          !peer->hasAttr(kWhenAttrName) && !llvm::is_contained(peers, peer))
         peers.push_back(peer);
   }
   llvm::sort(peers,

@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Narrowing.h"
+#include "StoredWeights.h"
 
 #include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Launches.h"
@@ -44,12 +44,17 @@ struct Division {
 class Divider {
 public:
   explicit Divider(const PlannedWork &plan)
-      : plan(plan), sizes(plan.shape->getSplitSizes()) {}
+      : plan(plan), sizes(plan.shape->getSplitSizes()),
+        mostBreadth(sizes.breadth.getBound()) {
+    if (std::optional<Interval> range = getKeyRange(plan.work))
+      mostBreadth = std::min(mostBreadth, range->high);
+  }
   FailureOr<Division> run();
 
 private:
   Size isAtMost(int64_t breadth) const {
-    return (breadth - sizes.breadth).isNotNegative();
+    return breadth >= mostBreadth ? 1
+                                  : (breadth - sizes.breadth).isNotNegative();
   }
   Narrowing narrow(int64_t breadth) const;
   FailureOr<Candidates> list(const Narrowing &narrowing,
@@ -64,6 +69,7 @@ private:
 
   const PlannedWork &plan;
   SplitSizes sizes;
+  int64_t mostBreadth;
   Division division;
 };
 } // namespace
@@ -82,7 +88,7 @@ Narrowing Divider::narrow(int64_t breadth) const {
     return narrowing;
   narrowing.approach(sizes.breadth, breadth);
   narrowing.restrict(isAtMost(breadth));
-  if (plan.schedule.tileK && breadth < sizes.breadth.getBound())
+  if (plan.schedule.tileK && breadth < mostBreadth)
     narrowing.keyRange = {1, breadth};
   return narrowing;
 }
@@ -125,7 +131,7 @@ FailureOr<int64_t> Divider::findNarrowest(int64_t least, int64_t most) const {
 /// Doubles the breadth for as long as the cost model would split it.
 FailureOr<int64_t> Divider::findBroadest(int64_t first) const {
   int64_t breadth = first;
-  for (; breadth < sizes.breadth.getBound(); breadth *= 2) {
+  for (; breadth < mostBreadth; breadth *= 2) {
     FailureOr<Candidates> candidates = list(narrow(2 * breadth));
     if (failed(candidates))
       return failure();
@@ -181,8 +187,7 @@ FailureOr<bool> Divider::addWhole(const Size &when) {
 
 LogicalResult Divider::confineOwnSplit() {
   Size when = 1;
-  if (int64_t typical = sizes.breadth.getTypical();
-      sizes.breadth.getBound() > 2 * typical) {
+  if (int64_t typical = sizes.breadth.getTypical(); mostBreadth > 2 * typical) {
     FailureOr<int64_t> breadth = findBroadest(roundUpBreadth(typical));
     FailureOr<bool> hasBroad =
         failed(breadth) ? FailureOr<bool>() : addWhole(1 - isAtMost(*breadth));
@@ -213,7 +218,7 @@ LogicalResult Divider::addSplit() {
     }
   int64_t least = roundUpBreadth(sizes.breadth.getLeast());
   FailureOr<int64_t> narrowest =
-      findNarrowest(least, isLonger ? std::max(sizes.breadth.getBound(), least)
+      findNarrowest(least, isLonger ? std::max(mostBreadth, least)
                                     : sizes.breadth.getTypical() - 1);
   if (failed(narrowest) || *narrowest == 0)
     return LogicalResult(narrowest);
@@ -267,7 +272,8 @@ FailureOr<Division> Divider::run() {
 
 /// Gives the works of the split.
 static FailureOr<SmallVector<WorkOp>> carryOut(const PlannedWork &plan,
-                                               const Division &division) {
+                                               const Division &division,
+                                               const NarrowForm *narrow) {
   WorkOp work = plan.work, last = work;
   MLIRContext *context = work.getContext();
   OpBuilder builder(work);
@@ -278,6 +284,8 @@ static FailureOr<SmallVector<WorkOp>> carryOut(const PlannedWork &plan,
     whole.getOutputsMutable().assign(last.getResults());
     whole.setScheduleAttr(form.schedule.getAttribute(context));
     requireCondition(whole, form.when);
+    if (narrow)
+      narrow->confine(whole);
     last = whole;
   }
   Narrowing narrowing = division.lengthened;
@@ -291,6 +299,8 @@ static FailureOr<SmallVector<WorkOp>> carryOut(const PlannedWork &plan,
   for (WorkOp stage : stages) {
     division.lengthened.undo().applyTo(stage);
     requireCondition(stage, division.split->when);
+    if (narrow)
+      narrow->confine(stage);
   }
   return stages;
 }
@@ -303,10 +313,20 @@ static bool maySplit(WorkOp work) {
 
 FailureOr<SmallVector<WorkOp>> accy::splitWorks(ArrayRef<WorkOp> works,
                                                 Target target) {
+  FailureOr<SmallVector<NarrowForm, 0>> forms = addNarrowForms(works, target);
+  if (failed(forms))
+    return failure();
+  SmallVector<WorkOp> all(works);
+  DenseMap<Operation *, const NarrowForm *> unconfined;
+  for (const NarrowForm &form : *forms) {
+    all.push_back(form.work);
+    unconfined[form.work] = &form;
+  }
+
   // All are decided first, since a split hides a dot from its siblings.
   llvm::StringMap<Division> divisions;
   SmallVector<std::pair<PlannedWork, const Division *>, 0> divided;
-  for (WorkOp work : works) {
+  for (WorkOp work : all) {
     bool isSplit = splits(Schedule::find(work).value_or(Schedule()));
     if (!isSplit && !(work.getScheduleAttr() && maySplit(work)))
       continue;
@@ -332,11 +352,15 @@ FailureOr<SmallVector<WorkOp>> accy::splitWorks(ArrayRef<WorkOp> works,
   }
   SmallVector<WorkOp> stages;
   for (auto &[plan, division] : divided) {
-    FailureOr<SmallVector<WorkOp>> own = carryOut(plan, *division);
+    const NarrowForm *narrow = unconfined.lookup(plan.work);
+    unconfined.erase(plan.work);
+    FailureOr<SmallVector<WorkOp>> own = carryOut(plan, *division, narrow);
     if (failed(own))
       return failure();
     stages.append(*own);
   }
+  for (const NarrowForm *form : llvm::make_second_range(unconfined))
+    form->confine(form->work);
   return stages;
 }
 

@@ -21,6 +21,11 @@ def iterate(x):
 
 PROGRAMS = {
     "split dot": (matmul, ["b, s, 2048", "2048, 256"], {"b": 8, "s": 1024}),
+    "weights": (
+        lambda x, weights: matmul(x, weights.astype(BF16)),
+        ["m, 1024", "1024, 1024:f"],
+        {"m": 16384},
+    ),
     "attention": (attend, ["1, t, 2, 32", *["1, s, 2, 32"] * 2], {"t": 64, "s": 2048}),
     "image": (lambda x: x[:, ::-1] - x.max((1, 2), keepdims=True), ["4, h, w"], {"h": 7, "w": 7}),
     "loops": (iterate, ["n, 4"], {"n": 9}),
