@@ -113,8 +113,11 @@ static void carry(scf::ForOp loop, ArrayRef<Operation *> loads) {
   builder.setInsertionPointToStart(loop.getBody());
   Value following =
       arith::AddIOp::create(builder, loop.getInductionVar(), loop.getStep());
-  Values next = repeat(builder, loop, loads,
-                       arith::MinSIOp::create(builder, following, last));
+  Value trip = arith::MinSIOp::create(builder, following, last);
+  // The prover would spend its budget to see that of an end made of sizes.
+  if (loop->getParentOfType<gpu::GPUFuncOp>()->hasAttr(kCoveragesAttrName))
+    trip = arith::MaxSIOp::create(builder, trip, loop.getInductionVar());
+  Values next = repeat(builder, loop, loads, trip);
   (void)loop.replaceWithAdditionalYields(
       rewriter, first.getResults(), /*replaceInitOperandUsesInLoop=*/false,
       [&](OpBuilder &, Location, ArrayRef<BlockArgument> carried) {

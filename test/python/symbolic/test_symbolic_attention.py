@@ -60,3 +60,15 @@ def test_few_queries_read_each_key_once(compile_program, rng, name, most, target
             run(sizes)
     first = run({"b": 1, "t": 1, "s": 511}).counters[0]
     assert first["global_load_sectors"] < 1.5 * (2 * 512 * 2 * 32 * 2) / 32
+
+
+def test_any_number_of_pages_is_proved(compile_program, rng):
+    def function(q, k, v, table):
+        pages = (each[table % 8].reshape(table.shape[0], -1, 2, 64) for each in (k, v))
+        return attend(q, *pages)
+
+    exported = trace(function, ["b, 8, 16, 64", *["8, 16, 2, 64"] * 2, "b, p:i"], dtype=BF16)
+    bounds = list_bounds(exported, {"b": 16, "p": 256})
+    artifact = compile_program(exported.mlir_module(), *bounds, "--math=fast", target="sm_90a")
+    for pages in (3, 70):
+        check_call(artifact, function, draw(rng, exported, {"b": 1, "p": pages}), 4, 0.05)
