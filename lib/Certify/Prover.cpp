@@ -27,6 +27,7 @@ private:
   std::string describeBudget() const;
   StringRef findDoubt(ArrayRef<Term> constraints) const;
   bool isEmptyByRanges(ArrayRef<Term> constraints);
+  bool followsAlone(ArrayRef<Term> guards, const Term &goal);
   Verdict proveClaim(const Claim &claim, const Term &goal);
   using Goals = std::vector<std::pair<const Claim *, Term>>;
   void dropCommonGoals(Goals &goals);
@@ -103,9 +104,28 @@ bool Prover::isEmptyByRanges(ArrayRef<Term> constraints) {
   });
 }
 
+/// An offset in shared memory needs only the guards on its own variables. The
+/// others, on the trips of a dynamic loop, would multiply its cases.
+bool Prover::followsAlone(ArrayRef<Term> guards, const Term &goal) {
+  auto getVariables = [&](const Term &term) {
+    return llvm::filter_to_vector(terms.getAtoms(term), [&](AtomId atom) {
+      return terms[atom].kind == Atom::Variable;
+    });
+  };
+  auto own = getVariables(goal);
+  auto isOwn = [&](AtomId atom) { return llvm::is_contained(own, atom); };
+  if (model.sizeVariables.empty() || own.size() > 1)
+    return false;
+  auto related = llvm::filter_to_vector(guards, [&](const Term &guard) {
+    return llvm::all_of(getVariables(guard), isOwn);
+  });
+  return follows(terms, budget, related, goal);
+}
+
 /// `goal >= 0` is one side of the claim.
 Verdict Prover::proveClaim(const Claim &claim, const Term &goal) {
-  if (followsQuickly(terms, claim.scope->guards, goal))
+  if (followsQuickly(terms, claim.scope->guards, goal) ||
+      followsAlone(claim.scope->guards, goal))
     return {};
   Constraints failure{Term(-1) - goal};
   failure.append(claim.scope->guards);

@@ -13,6 +13,8 @@ static constexpr int64_t kPeelingSteps = 40, kPolynomialSteps = 200;
 /// Goals get longer as well as shorter, so this also ends the recursion.
 static constexpr size_t kMostTried = 200;
 static constexpr int kMostRaises = 16;
+/// The depth of a term such as a thread's row or column.
+static constexpr unsigned kMostShallow = 2;
 
 /// Nothing unless sizes alone decide the atom.
 const std::optional<Size> &SizeLemmas::getSize(AtomId id) {
@@ -234,7 +236,18 @@ bool SizeLemmas::prove(Budget &budget, ArrayRef<Term> guards,
       return peel(attempt, part);
     });
   };
-  if (peels(goal))
+  // A copy's goal is mostly a multiple of its guard, but for the thread's part.
+  // Taking the loop's clamps apart first would cost each copy as much again.
+  auto cancels = [&](const Term &guard) {
+    const auto &[id, factor] = findOuter(goal);
+    Integer own = guard.getFactor(id);
+    if (own * factor <= 0 || factor % own != 0)
+      return false;
+    Term rest = goal - guard * (factor / own);
+    return terms.getDepth(rest) <= kMostShallow && peels(rest);
+  };
+  if ((terms.getDepth(goal) > kMostShallow && llvm::any_of(guards, cancels)) ||
+      peels(goal))
     return true;
   // An offset into s rows of n elements has a row below s and a column below n.
   auto getLeast = [&](const Addend &addend) {

@@ -191,19 +191,24 @@ static llvm::SmallVector<Size, 2> getLowerBounds(Term term, size_t number) {
   return {Size(term) * (atom->lhs - (rises ? divisor - 1 : 0))};
 }
 
-static bool isNeverNegative(const Size &size, int depth) {
+/// It gives up once it has looked at so many terms.
+static bool isNeverNegative(const Size &size, int depth, int64_t &budget) {
   if (size.getLeast() >= 0)
     return true;
+  budget -= std::ssize(size.getTerms());
   for (const Term &term : size.getTerms())
-    for (size_t number = 0; depth > 0 && number < term.atoms.size(); ++number)
+    for (size_t number = 0;
+         depth > 0 && budget > 0 && number < term.atoms.size(); ++number)
       for (const Size &lower : getLowerBounds(term, number))
-        if (isNeverNegative(size - Size(term) + lower, depth - 1))
+        if (budget > 0 &&
+            isNeverNegative(size - Size(term) + lower, depth - 1, budget))
           return true;
   return false;
 }
 
 bool Size::isAtMost(const Size &other) const {
-  return isNeverNegative(other - *this, 3);
+  int64_t budget = 2000;
+  return isNeverNegative(other - *this, 3, budget);
 }
 
 namespace accy {
