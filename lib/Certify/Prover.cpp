@@ -114,7 +114,9 @@ bool Prover::followsAlone(ArrayRef<Term> guards, const Term &goal) {
   };
   auto own = getVariables(goal);
   auto isOwn = [&](AtomId atom) { return llvm::is_contained(own, atom); };
-  if (model.sizeVariables.empty() || own.size() > 1)
+  auto isSize = [&](AtomId atom) { return model.sizeVariables.contains(atom); };
+  if (model.sizeVariables.empty() || own.size() > 3 ||
+      llvm::any_of(own, isSize))
     return false;
   auto related = llvm::filter_to_vector(guards, [&](const Term &guard) {
     return llvm::all_of(getVariables(guard), isOwn);

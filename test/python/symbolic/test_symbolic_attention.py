@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from attention_programs import attend, masked
 from jax_programs import BF16
@@ -72,3 +73,14 @@ def test_any_number_of_pages_is_proved(compile_program, rng):
     artifact = compile_program(exported.mlir_module(), *bounds, "--math=fast", target="sm_90a")
     for pages in (3, 70):
         check_call(artifact, function, draw(rng, exported, {"b": 1, "p": pages}), 4, 0.05)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "heads", "depth", "math"), [(np.float32, 8, 128, "precise"), (BF16, 4, 32, "fast")]
+)
+def test_dynamic_parts_are_proved(compile_program, rng, dtype, heads, depth, math):
+    exported = trace(attend, [f"b, t, {heads}, {depth}", *[f"b, s, 1, {depth}"] * 2], dtype=dtype)
+    bounds = list_bounds(exported, {"b": 4, "t": 100, "s": 2048})
+    artifact = compile_program(exported.mlir_module(), *bounds, f"--math={math}")
+    run = check_call(artifact, attend, draw(rng, exported, {"b": 1, "t": 2, "s": 1100}), 4, 0.05)
+    assert len(run.counters) == 2
