@@ -76,11 +76,13 @@ def test_any_number_of_pages_is_proved(compile_program, rng):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "heads", "depth", "math"), [(np.float32, 8, 128, "precise"), (BF16, 4, 32, "fast")]
+    ("dtype", "queries", "keys", "most"),
+    [(np.float32, "2, 64", "2, 64", (8, 1024, 4096)), (BF16, "4, 32", "1, 32", (4, 100, 2048))],
 )
-def test_dynamic_parts_are_proved(compile_program, rng, dtype, heads, depth, math):
-    exported = trace(attend, [f"b, t, {heads}, {depth}", *[f"b, s, 1, {depth}"] * 2], dtype=dtype)
-    bounds = list_bounds(exported, {"b": 4, "t": 100, "s": 2048})
-    artifact = compile_program(exported.mlir_module(), *bounds, f"--math={math}")
+def test_dynamic_parts_are_proved(compile_program, rng, dtype, queries, keys, most):
+    exported = trace(attend, [f"b, t, {queries}", *[f"b, s, {keys}"] * 2], dtype=dtype)
+    bounds = list_bounds(exported, dict(zip("bts", most, strict=True)))
+    math = "--math=fast" if dtype is BF16 else "--math=precise"
+    artifact = compile_program(exported.mlir_module(), *bounds, math)
     run = check_call(artifact, attend, draw(rng, exported, {"b": 1, "t": 2, "s": 1100}), 4, 0.05)
     assert len(run.counters) == 2
