@@ -224,7 +224,7 @@ def test_a_loop_takes_its_count_from_a_size(tmp_path):
     files = "main.c", "loop.c", DRIVER / "libcuda.so.1"
     subprocess.run([COMPILER, *FLAGS, *files, "-o", "main"], cwd=tmp_path, check=True)
     assert subprocess.check_output(tmp_path / "main").split() == [b"1", b"1", b"3", b"13"]
-    assert "cuStreamSynchronize" not in (tmp_path / "loop.c").read_text()
+    assert "cuMemcpyDtoH" not in (tmp_path / "loop.c").read_text()
 
 
 def test_nothing_is_half_written(tmp_path):
