@@ -232,10 +232,17 @@ SmallVector<int64_t> Planner::listEnds() const {
   positive.restrict((key - 1).isNotNegative());
   int64_t first = std::max<int64_t>(key.substitute(positive).getLeast(), 1);
   llvm::erase_if(ends, [&](int64_t end) {
-    return end >= getGreatestKey() || end < first ||
-           (end > steering.edge && !runsFor(end > typical / 2 ? 2 * end : end));
+    return end >= getGreatestKey() || end < first;
   });
-  return ends;
+  // Another form of the work may take the middle of the ladder, or of one step.
+  SmallVector<int64_t> needed;
+  for (int64_t end : ends) {
+    int64_t low = std::exchange(first, end + 1);
+    if (end <= steering.edge ||
+        (end > typical / 2 ? runsFor(2 * end) : runsFor(end) || runsFor(low)))
+      needed.push_back(end);
+  }
+  return needed;
 }
 
 /// The step of the typical key has no neighbour, and the base's own schedule.
