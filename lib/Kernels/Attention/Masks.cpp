@@ -43,10 +43,6 @@ Sum Sum::operator*(int64_t factor) const {
   return product;
 }
 
-bool Sum::isAffine() const {
-  return llvm::all_of(data, [](const Term &term) { return term.factor == 0; });
-}
-
 bool Sum::readsAlong(const IndexSpace &space, const Index &variable) const {
   return !variable.isConstant() && llvm::any_of(data, [&](const Term &term) {
     return space.dependsOn(term.element.position, variable);

@@ -12,6 +12,7 @@ namespace accy {
 struct Sum {
   struct Term {
     Element element;
+    /// 0 if it is read only to see that nothing overflows.
     int64_t factor;
   };
   Index affine;
@@ -22,8 +23,6 @@ struct Sum {
   Sum operator+(const Sum &other) const;
   Sum operator*(int64_t factor) const;
   Sum operator-(const Sum &other) const { return *this + other * -1; }
-  /// A term whose factor is 0 is read only to see that nothing overflows.
-  bool isAffine() const;
   bool readsAlong(const IndexSpace &space, const Index &variable) const;
 };
 

@@ -86,20 +86,38 @@ static std::pair<Index, Index> getBounds(IndexSpace &space, const Index &index,
   return count > 1 ? space.getBounds(moved, offset) : std::pair(moved, moved);
 }
 
+/// What a sum reads, unless some of that is no size.
+static std::optional<Size> addUpSizes(const Sum &sum) {
+  Size total = 0;
+  for (const auto &[element, factor] : sum.data) {
+    if (auto size = element.tensor.getDefiningOp<SizeOp>())
+      total = total + size.getValue().getValue() * factor;
+    else if (factor != 0)
+      return std::nullopt;
+  }
+  return total;
+}
+
 int64_t Visibility::estimate(int64_t first, int64_t count) const {
-  int64_t begin = 0, end = shape.streamed.getEnd().getTypical();
+  Size streamed = shape.streamed.getEnd();
+  Sizes begins{0}, ends{streamed, streamed.getTypical()};
   count = std::min(count, shape.countHeld() - first);
   auto getRange = [&](const Sum &limit) {
     auto [low, high] = getBounds(space, limit.affine, held, first, count);
     return Interval{space.getRange(low).low, space.getRange(high).high};
   };
   for (const Sum &limit : limits.firsts)
-    if (limit.isAffine())
-      begin = std::max(begin, getRange(limit).low);
+    if (std::optional<Size> sizes = addUpSizes(limit))
+      begins.push_back(*sizes + getRange(limit).low);
   for (const Sum &limit : limits.lasts)
-    if (limit.isAffine())
-      end = std::min(end, getRange(limit).high + 1);
-  return std::max<int64_t>(end - begin, 0);
+    if (std::optional<Size> sizes = addUpSizes(limit))
+      ends.push_back(*sizes + getRange(limit).high + 1);
+  // A position's typical value says little, but a window's width always holds.
+  int64_t length = kMaxElements;
+  for (const Size &begin : begins)
+    for (const Size &end : ends)
+      length = std::min(length, (end - begin).getBound());
+  return std::max<int64_t>(length, 0);
 }
 
 /// Data that is too large to reckon with makes `isWild` positive.
