@@ -22,6 +22,22 @@ using namespace accy;
 static constexpr int64_t kTilesOfShare = 2, kLeastTile = 16, kMostTile = 128;
 
 namespace {
+/// How the first `used` rows are cut. Each call has the height that a program
+/// of its own size would.
+struct Tiling {
+  Tiling(int64_t groups, int64_t rows, const Size &used);
+
+  /// The greatest of any call.
+  int64_t mostHeight, mostTiles = 0;
+  Size height, logHeight = 0, tiles;
+};
+
+/// Of each tile, its group and its first row. Of each row, its place among the
+/// rows of all tiles, or -1.
+struct TileTables {
+  Value groups, firstRows, places;
+};
+
 /// Tables of i32, which all products of the same groups share.
 class Groups {
 public:
@@ -30,21 +46,39 @@ public:
   Value sumRows(OpBuilder &builder, RaggedDotOp op) const;
 
 private:
-  void findTiles(OpBuilder &builder, int64_t typicalRows);
-  /// The most tiles that so many first rows can lie in.
-  Size countTiles(const Size &used) const {
-    return (used + used.min(count) * (height - 1)).floorDiv(height);
-  }
+  TileTables findTiles(OpBuilder &builder, const Tiling &tiling) const;
 
-  int64_t count, rows, height = 0, tiles = 0;
+  int64_t count, rows;
   /// Of each group.
   Value begins, ends;
-  /// Of each tile.
-  Value groups, firstRows;
-  /// Of each row: its place among the rows of all tiles, or -1.
-  Value places;
+  /// By the rows that a call uses.
+  std::map<Size, TileTables> tables;
 };
 } // namespace
+
+Tiling::Tiling(int64_t groups, int64_t rows, const Size &used) {
+  auto countTiles = [&](const Size &first, const Size &each) {
+    return (first + first.min(groups) * (each - 1)).floorDiv(each);
+  };
+  int64_t own = std::min(rows, kLeastTile);
+  mostHeight = std::clamp(static_cast<int64_t>(llvm::bit_floor<uint64_t>(
+                              rows / groups / kTilesOfShare)),
+                          own, kMostTile);
+  height = own;
+  logHeight = llvm::Log2_64(own);
+  for (; own < mostHeight; own *= 2) {
+    // A tile that starts earlier, so as not to pass the bound, needs all rows.
+    int64_t least =
+        std::min(2 * own * kTilesOfShare * groups, rows - mostHeight + 1);
+    Size doubles = (used - least).isNotNegative();
+    height = height + doubles * own;
+    logHeight = logHeight + doubles;
+    if (doubles != 1)
+      mostTiles = std::max(mostTiles, countTiles(least - 1, own).getConstant());
+  }
+  mostTiles = std::max(mostTiles, countTiles(rows, mostHeight).getConstant());
+  tiles = countTiles(used, height).min(mostTiles);
+}
 
 static Value sumUp(OpBuilder &builder, Value terms) {
   if (countElements(terms) == 1)
@@ -88,18 +122,20 @@ Groups::Groups(OpBuilder &builder, Value sizes, int64_t rows)
   ends = narrow(sums);
 }
 
-void Groups::findTiles(OpBuilder &builder, int64_t typicalRows) {
+TileTables Groups::findTiles(OpBuilder &builder, const Tiling &tiling) const {
   TensorBuilder b(builder, begins.getLoc());
-  height = std::min(
-      rows, std::clamp<int64_t>(static_cast<int64_t>(llvm::bit_floor<uint64_t>(
-                                    typicalRows / count / kTilesOfShare)),
-                                kLeastTile, kMostTile));
-  tiles = countTiles(rows).getConstant();
-  auto apply = [&]<typename Op>(Op, Value tensor, int64_t constant) {
-    return b.make<Op>(tensor, b.integerLike(tensor, constant));
+  const Size &height = tiling.height;
+  int64_t tiles = tiling.mostTiles;
+  auto apply = [&]<typename Op>(Op, Value tensor, const Size &size) -> Value {
+    return b.make<Op>(tensor, b.sizeLike(tensor, size));
   };
-  Value own = apply(
-      DivOp(), apply(AddOp(), b.make<SubOp>(ends, begins), height - 1), height);
+  auto divideByHeight = [&](Value tensor) {
+    return height.isConstant()
+               ? apply(DivOp(), tensor, height)
+               : apply(ShiftRightLogicalOp(), tensor, tiling.logHeight);
+  };
+  Value own =
+      divideByHeight(apply(AddOp(), b.make<SubOp>(ends, begins), height - 1));
   Value lastTiles = sumUp(builder, own),
         firstTiles = b.make<SubOp>(lastTiles, own);
   // What the one group that holds a place says of it.
@@ -117,22 +153,25 @@ void Groups::findTiles(OpBuilder &builder, int64_t typicalRows) {
   };
 
   Value holds = isWithin(b, firstTiles, lastTiles, tiles);
-  groups = pick(holds, number(tiles, 0));
+  TileTables found;
+  found.groups = pick(holds, number(tiles, 0));
   Value skipped = b.make<SubOp>(number(tiles, 1), spread(firstTiles, tiles));
-  firstRows = pick(holds, b.make<AddOp>(spread(begins, tiles),
-                                        apply(MulOp(), skipped, height)));
+  found.firstRows = pick(holds, b.make<AddOp>(spread(begins, tiles),
+                                              apply(MulOp(), skipped, height)));
 
   // A tile that would pass the last row starts earlier, as a gather's window
   // does.
   Value row = number(rows, 1);
-  Value before =
-      apply(DivOp(), b.make<SubOp>(row, spread(begins, rows)), height);
+  Value before = divideByHeight(b.make<SubOp>(row, spread(begins, rows)));
   Value start =
       b.make<AddOp>(spread(begins, rows), apply(MulOp(), before, height));
   Value tile = b.make<AddOp>(spread(firstTiles, rows), before);
-  Value inTile = b.make<SubOp>(row, apply(MinOp(), start, rows - height));
-  places = pick(isWithin(b, begins, ends, rows),
-                b.make<AddOp>(apply(MulOp(), tile, height), inTile));
+  Value inTile =
+      b.make<SubOp>(row, apply(MinOp(), start, rows - tiling.mostHeight));
+  found.places =
+      pick(isWithin(b, begins, ends, rows),
+           b.make<AddOp>(apply(MulOp(), tile, tiling.mostHeight), inTile));
+  return found;
 }
 
 Value Groups::multiplyRows(OpBuilder &builder, RaggedDotOp op) {
@@ -140,13 +179,16 @@ Value Groups::multiplyRows(OpBuilder &builder, RaggedDotOp op) {
       readCoverages(op->getAttr(kReadsAttrName)).value_or(Coverages{rows})[0];
   if (used.getExtent() != rows)
     used = rows;
-  if (!places)
-    findTiles(builder, used.countTypical());
+  Tiling tiling(count, rows, used.getEnd());
+  auto [entry, isNew] = tables.try_emplace(used.getEnd());
+  if (isNew)
+    entry->second = findTiles(builder, tiling);
+  auto [groups, firstRows, places] = entry->second;
   TensorBuilder b(builder, op.getLoc());
   int64_t depth = getSizes(op.getLhs())[1], columns = getSizes(op)[1];
   Value left =
       b.make<GatherOp>(op.getLhs(), firstRows, Dims{1, 2}, Dims{}, Dims{},
-                       Dims{}, Dims{0}, 1, Dims{height, depth});
+                       Dims{}, Dims{0}, 1, Dims{tiling.mostHeight, depth});
   setCoverages(left.getDefiningOp(), kReadsAttrName, {used, depth});
   Value right =
       b.make<GatherOp>(op.getRhs(), groups, Dims{1, 2}, Dims{0}, Dims{}, Dims{},
@@ -157,9 +199,10 @@ Value Groups::multiplyRows(OpBuilder &builder, RaggedDotOp op) {
   Value own =
       b.make<GatherOp>(joinDimensions(b, sums, 0), places, Dims{1}, Dims{0},
                        Dims{}, Dims{}, Dims{0}, 1, Dims{1, columns});
-  setCoverages(
-      own.getDefiningOp(), kReadsAttrName,
-      {Coverage(tiles * height, countTiles(used.getEnd()) * height), columns});
+  setCoverages(own.getDefiningOp(), kReadsAttrName,
+               {Coverage::join({{tiling.mostTiles, tiling.tiles},
+                                {tiling.mostHeight, tiling.height}}),
+                columns});
   Value hasGroup = b.make<CompareOp>(places, b.integerLike(places, 0),
                                      ComparisonDirection::GE);
   return b.make<SelectOp>(
