@@ -159,13 +159,14 @@ static bool isQuantized(IndexSpace &space, Value operand) {
 static bool isBetterSwapped(WorkChecker &check, const DotShape &shape) {
   constexpr int64_t kLeastWeights = 1 << 19;
   const Product &product = shape.product;
+  int64_t rows = product.covered.rows.count().getBound(),
+          columns = product.covered.columns.count().getBound();
   // Schedules for few rows and for quantized weights have those on the right.
   // Beside them, the stores take no time.
   if (product.depth > kWidestFfn &&
-      std::max(product.rows, product.columns) * product.depth >=
-          kLeastWeights) {
-    if ((product.rows <= kFewRows) != (product.columns <= kFewRows))
-      return product.columns <= kFewRows;
+      std::max(rows, columns) * product.depth >= kLeastWeights) {
+    if ((rows <= kFewRows) != (columns <= kFewRows))
+      return columns <= kFewRows;
     if (bool swaps = isQuantized(check.space, product.left);
         swaps != isQuantized(check.space, product.right))
       return swaps;

@@ -42,9 +42,12 @@ static Value splitOperand(Splitter &splitter, Value operand,
 static void addScratch(const DotShape &shape, Splitter &splitter) {
   ImplicitLocOpBuilder &builder = splitter.builder;
   auto [partials, counters] = countScratch(shape, splitter.schedule);
-  // The variants for fewer rows have more and smaller tiles.
-  if (shape.isDynamic())
+  // The variants for fewer rows have more and smaller tiles, and their parts
+  // may fill multiprocessors that this schedule leaves idle.
+  if (shape.isDynamic()) {
     counters *= 4;
+    partials += partials / 2;
+  }
   Type sums =
       getPartType(shape, DotTypes::choose(shape.product, splitter.target));
   Value room = tensor::EmptyOp::create(builder, ArrayRef(partials), sums);

@@ -82,6 +82,9 @@ static double estimateNetwork(const SortShape &shape, const Schedule &schedule,
 Steering SortShape::getSteering(const Schedule &) const {
   if (merges)
     return {};
+  // The fewer the lines, the more lanes each needs.
+  if (length.isConstant())
+    return {covered.count(), {16, 128, 1024}};
   // A network does the work of its capacity, which is a power of 2.
   return {chunks == 1 ? length : 0,
           {8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192}};
