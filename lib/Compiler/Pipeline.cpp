@@ -32,11 +32,11 @@ std::vector<Stage> accy::getStages(const CompileOptions &options) {
       createConvertLinalgToAccy({options.entry, options.bounds}));
   add("bound-sizes", 2, countSymbolicOps, createBoundSizesPass());
   add("simplify", 4, countOps, createAccySimplify());
-  add("prepare", 3, countOps, createPreparePass(options));
-  add("schedule", 8, countOps, createSchedulePass(options));
-  add("expand-works", 5, countOps, createExpandWorksPass());
+  add("prepare", 4, countOps, createPreparePass(options));
+  add("schedule", 9, countOps, createSchedulePass(options));
+  add("expand-works", 6, countOps, createExpandWorksPass());
   add("bufferize", 5, countOps, createBufferizePass());
-  add("fit-sizes", 2, countSymbolicOps, createFitSizesPass());
+  add("fit-sizes", 3, countSymbolicOps, createFitSizesPass());
   add("kernelize", 8, countKernelOps, createKernelizePass());
   for (TileStage &stage :
        getTileStages(getMode(options.pairN64) == Mode::Require))

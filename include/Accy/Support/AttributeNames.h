@@ -101,6 +101,9 @@ constexpr llvm::StringLiteral kKeyRangeAttrName = "accy.key_range";
 /// On a dot with an operand that is stored by choice: the flops of a call past
 /// which that pays. A rewrite that drops this only costs time.
 constexpr llvm::StringLiteral kStoresPastAttrName = "accy.stores_past";
+/// On the last dot of an FFN that is fused by choice: the rows of a call past
+/// which that pays. Dropping this only costs time.
+constexpr llvm::StringLiteral kFusesPastAttrName = "accy.fuses_past";
 /// On a loop: the size that its condition makes its number of trips. Dropping
 /// this from an accy.loop only costs time.
 constexpr llvm::StringLiteral kTripsAttrName = "accy.trips";

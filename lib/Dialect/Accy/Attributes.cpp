@@ -200,6 +200,7 @@ static constexpr Rule kRules[] = {
     {kWhenAttrName, kLaunch | kWork | kTensorWork, checkSize},
     {kKeyRangeAttrName, kWork | kTensorWork, checkRange},
     {kStoresPastAttrName, kHero, checkInteger<0, INT64_MAX>},
+    {kFusesPastAttrName, kHero, checkInteger<1, kMaxElements>},
     {kTripsAttrName, kLoop, checkSize},
     {kBlocksAttrName, kKernel | kLaunch, checkSize},
     {kScalarsAttrName, kLaunch, checkSizes},

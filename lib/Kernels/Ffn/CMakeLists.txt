@@ -3,4 +3,5 @@ target_sources(AccyKernels PRIVATE
   Ffn.cpp
   Match.cpp
   Schedules.cpp
+  Separate.cpp
 )

@@ -6,6 +6,7 @@
 #include "Dot/Dot.h"
 #include "WalkTracer.h"
 
+#include "Accy/Dialect/Accy/Symbolic.h"
 #include "Accy/Kernels/Trials.h"
 #include "Accy/Support/AttributeNames.h"
 
@@ -25,27 +26,22 @@ static constexpr PatternNames kNames{"ffn", "FFN",
 static std::string weigh(const Ffn &ffn, Mode mode, Target target,
                          PatternTrials &trials) {
   const Product &last = ffn.contraction;
-  double apart = 2.0 * static_cast<double>(countBytes(last.left)) /
-                 target.gpu.memoryBytesPerSecond;
   for (const Product &product :
        llvm::concat<const Product>(ffn.expansions, ArrayRef(last))) {
     DotTypes types = DotTypes::chooseNarrowest(product, target);
     if (!types.usesTensorCores())
       return ("a dot is not on the tensor cores: " + types.whyNotTensorCores)
           .str();
-    apart += getLeastSeconds(getDotCandidates(product, target));
   }
   int64_t width = std::max(ffn.expansions[0].depth, last.columns);
   if (mode == Mode::Auto && width > kWidestPayingFfn)
     return llvm::formatv("at width {0}, past {1}, two dots are faster", width,
                          kWidestPayingFfn);
-  double fused = getLeastSeconds(getFfnCandidates(ffn, target));
-  if (std::isinf(fused))
+  if (getFfnCandidates(ffn, target).empty())
     return llvm::formatv("width {0} is past the limit of the registers or the "
                          "shared memory of {1}",
                          width, target.gpu.name);
-  // The estimates leave out the activation's and the norm's own traffic.
-  if (mode == Mode::Auto && fused > 2 * apart)
+  if (mode == Mode::Auto && leavesGpuIdle(ffn, target))
     return llvm::formatv("{0} rows would leave most of the GPU idle",
                          last.rows);
   if (mode == Mode::Auto &&
@@ -105,8 +101,12 @@ LogicalResult FfnGrouper::claim() {
         [&] { return weigh(*ffn, mode, fusion.target, trials); });
     if (failed(isTaken))
       return failure();
-    if (*isTaken)
-      ffns.push_back(std::move(*ffn));
+    if (!*isTaken)
+      continue;
+    if (mode == Mode::Auto && isSymbolic(dot))
+      if (int64_t rows = countMostRowsApart(*ffn, fusion.target))
+        dot->setAttr(kFusesPastAttrName, Builder(dot).getI64IntegerAttr(rows));
+    ffns.push_back(std::move(*ffn));
   }
   if (wanted != Mode::Require || !ffns.empty() ||
       !lacksWork(function, WorkKind::Ffn))

@@ -43,6 +43,11 @@ struct Ffn {
 /// result.
 Candidates getFfnCandidates(const Ffn &ffn, Target target, int64_t passes = 1);
 
+/// Whether it has so few rows that its dots are far faster by themselves.
+bool leavesGpuIdle(const Ffn &ffn, Target target);
+/// A number of rows up to which it would, or 0.
+int64_t countMostRowsApart(Ffn ffn, Target target);
+
 struct FfnShape final : WorkShape {
   Ffn ffn;
   /// The reductions over the rows of the input: a norm.
@@ -57,6 +62,9 @@ struct FfnShape final : WorkShape {
                                Candidates &candidates) const override;
   bool obeys(const Schedule &schedule,
              const CompileOptions &options) const override;
+  /// Into its dots and its norm, whatever the schedule.
+  void split(Splitter &splitter) const override;
+  SplitSizes getSplitSizes() const override;
   Steering getSteering(const Schedule &schedule) const override;
   void traceWalks(WalkTracer &tracer) const override;
   void describe(KernelDescription &description) const override;

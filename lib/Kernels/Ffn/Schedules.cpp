@@ -260,7 +260,14 @@ Steering FfnShape::getSteering(const Schedule &schedule) const {
   if (schedule.tileN)
     return {};
   const Product::Covered &covered = ffn.contraction.covered;
-  return Steering::byOctaves(covered.rows.count(), covered.batch.count());
+  Steering steering =
+      Steering::byOctaves(covered.rows.count(), covered.batch.count());
+  // Its blocks are few and long, so the tile that makes one wave of them
+  // changes within an octave.
+  for (int64_t end : llvm::to_vector(steering.ladder))
+    steering.ladder.push_back(end + end / 2);
+  llvm::sort(steering.ladder);
+  return steering;
 }
 
 void FfnShape::describe(KernelDescription &description) const {

@@ -10,6 +10,7 @@
 
 #include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Indexing.h"
+#include "Accy/Analysis/Launches.h"
 #include "Accy/Dialect/Accy/Schedule.h"
 #include "Accy/Support/AttributeNames.h"
 #include "Accy/Transforms/Fusion.h"
@@ -83,8 +84,11 @@ static bool suit(Member lhs, Member rhs) {
 }
 
 /// Rings that one dynamic tensor feeds may suit each other in some variants,
-/// whatever their typical schedules.
+/// whatever their typical schedules. So may works that no typical call runs.
 static bool maySuit(Member lhs, Member rhs) {
+  for (Member *member : {&lhs, &rhs})
+    if (getCondition(member->work).getTypical() == 0)
+      member->bytes = 0;
   auto isShared = [&](BlockArgument input) {
     return !getStorage(input).isWhole() &&
            llvm::is_contained(rhs.work.getInputs(),

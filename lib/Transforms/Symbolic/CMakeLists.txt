@@ -7,6 +7,7 @@ accy_add_mlir_library(AccySymbolic
   BoundedBuilder.cpp
   CoverWorks.cpp
   FitSizes.cpp
+  NarrowForms.cpp
   Narrowing.cpp
   SplitCalls.cpp
   StoredWeights.cpp

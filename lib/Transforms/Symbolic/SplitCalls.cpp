@@ -7,7 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "StoredWeights.h"
+#include "NarrowForms.h"
 
 #include "Accy/Analysis/Demand.h"
 #include "Accy/Analysis/Launches.h"
@@ -244,7 +244,7 @@ LogicalResult Divider::addSplit() {
   *isShort = isShort->substitute(division.lengthened.undo());
   Size isNarrow = isAtMost(*broadest);
   if (*narrowest > least)
-    isNarrow = isNarrow * (1 - isAtMost(*narrowest / 4));
+    isNarrow = isNarrow * (1 - isAtMost(*narrowest / 2));
   Size when = isNarrow * (1 - *isShort), others = 1 - isNarrow;
 
   // The typical call keeps its schedule, which tuning may have chosen.
@@ -305,15 +305,9 @@ static FailureOr<SmallVector<WorkOp>> carryOut(const PlannedWork &plan,
   return stages;
 }
 
-static bool maySplit(WorkOp work) {
-  return takesSizes(work) && !work->hasAttr(kWhenAttrName) &&
-         llvm::all_of(work.getOutputArguments(),
-                      std::mem_fn(&Value::use_empty));
-}
-
 FailureOr<SmallVector<WorkOp>> accy::splitWorks(ArrayRef<WorkOp> works,
                                                 Target target) {
-  FailureOr<SmallVector<NarrowForm, 0>> forms = addNarrowForms(works, target);
+  FailureOr<NarrowForms> forms = addNarrowForms(works, target);
   if (failed(forms))
     return failure();
   SmallVector<WorkOp> all(works);
@@ -328,7 +322,8 @@ FailureOr<SmallVector<WorkOp>> accy::splitWorks(ArrayRef<WorkOp> works,
   SmallVector<std::pair<PlannedWork, const Division *>, 0> divided;
   for (WorkOp work : all) {
     bool isSplit = splits(Schedule::find(work).value_or(Schedule()));
-    if (!isSplit && !(work.getScheduleAttr() && maySplit(work)))
+    if (!isSplit &&
+        !(work.getScheduleAttr() && takesSizes(work) && mayHaveForms(work)))
       continue;
     FailureOr<PlannedWork> plan = PlannedWork::get(work, target);
     if (failed(plan))

@@ -6,10 +6,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "StoredWeights.h"
+#include "NarrowForms.h"
 
 #include "Accy/Analysis/Demand.h"
-#include "Accy/Analysis/Fingerprint.h"
 #include "Accy/Analysis/Launches.h"
 #include "Accy/Analysis/Product.h"
 #include "Accy/Dialect/Accy/Symbolic.h"
@@ -38,14 +37,8 @@ struct StoredWeights {
 };
 } // namespace
 
-static bool readsNoDestination(WorkOp work) {
-  return llvm::all_of(work.getOutputArguments(),
-                      std::mem_fn(&Value::use_empty));
-}
-
 std::optional<StoredWeights> StoredWeights::find(WorkOp work) {
-  if (work->getNumResults() == 0 || work->hasAttr(kWhenAttrName) ||
-      !readsNoDestination(work))
+  if (!mayHaveForms(work))
     return std::nullopt;
   StoredWeights found{work};
   for (auto dot : work.getBody().getOps<DotGeneralOp>()) {
@@ -70,8 +63,7 @@ std::optional<StoredWeights> StoredWeights::find(WorkOp work) {
         producer->getBlock() == work->getBlock() &&
         llvm::is_contained({WorkKind::Elementwise, WorkKind::Transpose},
                            producer.getKind()) &&
-        !takesSizes(producer) && readsNoDestination(producer) &&
-        !producer->hasAttr(kWhenAttrName) &&
+        !takesSizes(producer) && mayHaveForms(producer) &&
         !llvm::is_contained(found.producers, producer))
       found.producers.push_back(producer);
   }
@@ -142,57 +134,21 @@ void accy::fuseWeightsOfNarrowCalls(ModuleOp module, DecisionLog &log) {
             "weights");
     found.work->replaceAllUsesWith(fused);
     found.work.erase();
-    for (WorkOp producer : found.producers) {
-      Operation *destination = producer.getOutputs()[0].getDefiningOp();
-      producer.erase();
-      if (destination && isOpTriviallyDead(destination))
-        destination->erase();
-    }
+    llvm::for_each(found.producers, eraseWithDestinations);
   }
 }
 
-void NarrowForm::confine(WorkOp part) const {
-  narrowing.undo().applyTo(part);
-  requireCondition(part, when);
-}
-
-FailureOr<SmallVector<NarrowForm, 0>>
-symbolic::addNarrowForms(ArrayRef<WorkOp> works, Target target) {
-  SmallVector<NarrowForm, 0> forms;
-  for (WorkOp work : works) {
-    std::optional<StoredWeights> found = StoredWeights::find(work);
-    if (!found || found->breadth.getTypical() <= found->most ||
-        Schedule::find(work).value_or(Schedule()).splits)
-      continue;
-    NarrowForm form{
-        found->fuse(), {}, (found->most - found->breadth).isNotNegative()};
-    if (!form.work)
-      continue;
-    form.narrowing.approach(found->breadth, found->most);
-    form.narrowing.restrict(form.when);
-    form.narrowing.keyRange = {1, found->most};
-    form.narrowing.applyTo(form.work);
-    work.getOutputsMutable().assign(form.work.getResults());
-    requireCondition(work, 1 - form.when);
-    for (WorkOp producer : found->producers)
-      requireCondition(producer, 1 - form.when);
-    forms.push_back(form);
-  }
-  // Only now does each see its siblings.
-  llvm::StringMap<Attribute> schedules;
-  for (NarrowForm &form : forms) {
-    Attribute &schedule = schedules[hashCanonicalForm(form.work)];
-    if (!schedule) {
-      AnalyzedWork shape = analyzeWork(form.work);
-      if (failed(shape))
-        return failure();
-      Candidates candidates = getCandidates(form.work, **shape, target);
-      if (failed(tryCandidates(form.work, *shape, target, candidates)))
-        return failure();
-      schedule =
-          candidates.front().schedule.getAttribute(form.work.getContext());
-    }
-    form.work.setScheduleAttr(cast<DictionaryAttr>(schedule));
-  }
-  return forms;
+std::optional<NarrowForm> symbolic::fuseStoredWeights(WorkOp work) {
+  std::optional<StoredWeights> found = StoredWeights::find(work);
+  if (!found || found->breadth.getTypical() <= found->most ||
+      Schedule::find(work).value_or(Schedule()).splits)
+    return std::nullopt;
+  NarrowForm form{found->fuse(), found->breadth, found->most};
+  if (!form.work)
+    return std::nullopt;
+  work.getOutputsMutable().assign(form.work.getResults());
+  requireCondition(work, 1 - form.getCondition());
+  for (WorkOp producer : found->producers)
+    requireCondition(producer, 1 - form.getCondition());
+  return form;
 }
