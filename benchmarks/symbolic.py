@@ -3,11 +3,12 @@
 import argparse
 import json
 import os
+import random
 import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ PAGE = ROOT / "docs/performance.md"
 GOAL = 1.1
 HEADROOM = 4
 """Each bound is so many times the size that is predicted. No typical size is given."""
+SMALLER_CALLS, SMALLER_LISTED_OVER = 3, 1.5
 
 # The leading dimensions of each argument, by a workload's name or family. `_` is static.
 DECODING = "b", "b, s", "b, s", "b"
@@ -50,6 +52,12 @@ SYMBOLS: dict[str, tuple[str, ...]] = {
 }
 
 
+def draw_size(most: int, chooser: random.Random) -> int:
+    """Each order of magnitude is as likely, and half of the large sizes are multiples of 8."""
+    size: int = round(most ** chooser.random())
+    return size - size % 8 if size > 16 and chooser.random() < 0.5 else size
+
+
 @dataclass
 class Case:
     name: str
@@ -59,11 +67,33 @@ class Case:
     targets: tuple[str, ...]
     donated: tuple[int, ...] = ()
 
-    def export(self, is_symbolic: bool) -> tuple[str, list[str]]:
-        """The program, and the flags that bound it."""
+    def declare(self, is_symbolic: bool) -> Any:
         specs = [f"{each}, ..." if each and is_symbolic else None for each in self.symbols]
         specs += [None] * (len(self.arguments) - len(specs))
-        types = jax.export.symbolic_args_specs(self.arguments, tuple(specs))
+        return jax.export.symbolic_args_specs(self.arguments, tuple(specs))
+
+    def shrink(self, chooser: random.Random) -> "Case":
+        """A smaller call, with each symbol of any order of magnitude."""
+        sizes: dict[str, int] = {}
+
+        def cut(declared: Any, actual: Any) -> Any:
+            shape = [
+                sizes.setdefault(str(size), draw_size(most, chooser))
+                if jax.export.is_symbolic_dim(size)
+                else most
+                for size, most in zip(declared.shape, actual.shape, strict=True)
+            ]
+            if isinstance(actual, np.ndarray):
+                return actual[*map(slice, shape), ...]
+            return jax.ShapeDtypeStruct(shape, actual.dtype)
+
+        arguments = jax.tree.map(cut, self.declare(is_symbolic=True), self.arguments)
+        name = f"{self.name} {' x '.join(map(str, sizes.values()))}"
+        return replace(self, name=name, arguments=arguments)
+
+    def export(self, is_symbolic: bool) -> tuple[str, list[str]]:
+        """The program, and the flags that bound it."""
+        types = self.declare(is_symbolic)
         jitted = jax.jit(self.function, donate_argnums=self.donated, keep_unused=True)
         leaves = zip(jax.tree.leaves(types), jax.tree.leaves(self.arguments), strict=True)
         bounds = [
@@ -116,15 +146,15 @@ def predict_time(case: Case, target: str, program: str, flags: list[str]) -> flo
         return float(predict("accy-run", artifact.folder, *inputs, "--threads=1")["microseconds"])
 
 
-def format_rows(rows: list[Row]) -> str:
-    """One line for each GPU, and one for each workload that misses the goal."""
+def format_rows(rows: list[Row], listed_over: float) -> str:
+    """One line for each GPU, and one for each call past that ratio."""
     body = []
     for target, (gpu, *_) in DATA_SHEETS.items():
         if ratios := [row.ratio for row in rows if row.target == target]:
             met = sum(ratio <= GOAL for ratio in ratios)
             title = f"Mean of {len(ratios)}, of which {met} are within {GOAL}"
             body.append((title, gpu, "", "", f"{geometric_mean(ratios):.2f}"))
-    for row in (row for row in rows if row.ratio > GOAL):
+    for row in (row for row in rows if row.ratio > listed_over):
         times = f"{row.static:,.1f}", f"{row.symbolic:,.1f}"
         body.append((row.name, DATA_SHEETS[row.target][0], *times, f"{row.ratio:.2f}"))
     return format_table(("Workload", "GPU", "Static, us", "Symbolic, us", "Ratio"), body)
@@ -134,10 +164,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     cases = {case.name: case for case in list_cases()}
     parser.add_argument("--only", nargs="+", choices=cases, metavar="WORKLOAD")
+    parser.add_argument("--smaller", action="store_true", help="draws calls below their sizes")
+    parser.add_argument("--seed", type=int, default=0, help="draws other calls")
     parser.add_argument("--write-docs", action="store_true", help=f"update {PAGE.name}")
     options = parser.parse_args()
-    if options.only and options.write_docs:
-        parser.error("--write-docs needs all workloads")
+    if options.write_docs and (options.only or options.seed):
+        parser.error("--write-docs needs all workloads, and the first seed")
+    if options.seed and not options.smaller:
+        parser.error("--seed needs --smaller")
 
     def compare(case: Case, target: str, exports: list[tuple[str, list[str]]]) -> Row:
         row = Row(case.name, target, *(predict_time(case, target, *each) for each in exports))
@@ -147,17 +181,23 @@ def main() -> int:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         jobs = []
         for case in (cases[name] for name in options.only or cases):
-            exports = [case.export(is_symbolic) for is_symbolic in (False, True)]
-            jobs += [pool.submit(compare, case, target, exports) for target in case.targets]
+            chooser = random.Random(f"{options.seed} {case.name}")
+            symbolic = case.export(is_symbolic=True)
+            smaller = (case.shrink(chooser) for _ in range(SMALLER_CALLS))
+            for call in smaller if options.smaller else [case]:
+                exports = [call.export(is_symbolic=False), symbolic]
+                jobs += [pool.submit(compare, call, target, exports) for target in case.targets]
         try:
-            table = format_rows([job.result() for job in jobs])
+            rows = [job.result() for job in jobs]
         except ToolError as error:
             pool.shutdown(cancel_futures=True)
             print(error, file=sys.stderr)
             return 1
+    table = format_rows(rows, SMALLER_LISTED_OVER if options.smaller else GOAL)
     print(table)
     if options.write_docs:
-        page = fill_page(PAGE.read_text(encoding="utf-8"), {"symbolic": table})
+        block = "symbolic-smaller" if options.smaller else "symbolic"
+        page = fill_page(PAGE.read_text(encoding="utf-8"), {block: table})
         PAGE.write_text(page, encoding="utf-8")
     return 0
 

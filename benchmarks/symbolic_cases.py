@@ -81,6 +81,15 @@ def attend_to_all(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     return attend(q, k, v, jnp.array(True))
 
 
+def attend_to_last(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return attend(q, k, v, jnp.arange(k.shape[1]) >= k.shape[1] - 256)
+
+
+def apply_experts(x: Tensor, experts: Tensor) -> Tensor:
+    sizes = (jnp.arange(len(experts)) + x.shape[0]) // len(experts)
+    return jax.lax.ragged_dot(x, experts, sizes, preferred_element_type=jnp.float32).astype(BF16)
+
+
 def rotate(x: Tensor, angles: Tensor) -> Tensor:
     low, high = x[..., :32], x[..., 32:]
     cos, sin = jnp.cos(angles)[:, None], jnp.sin(angles)[:, None]
@@ -130,11 +139,16 @@ CASES = [
     Case("Dot", "depth", linear, ("256, k", "384, k"), {"k": 2048}),
     Case("Dot", "all_sizes", linear, ("m, k", "n, k"), {"m": 512, "n": 512, "k": 512}),
     Case("Dot", "batched", batched, ("b, 64, 128", "b, 128, 96"), {"b": 256}),
+    Case("Dot", "wide_rows", linear, ("m, 4096", "4096, 4096"), {"m": 256}),
+    Case("Dot", "few_columns", linear, ("1024, 2048", "n, 2048"), {"n": 256}),
+    Case("Dot", "experts", apply_experts, ("m, 512", "8, 512, 512"), {"m": 2048}),
+    Case("FFN", "wide_ffn", ffn, ("b, s, 256", "256", "1024, 256", "256, 1024"), TOKENS),
     Case("FFN", "ffn", ffn, ("b, s, 128", "128", "512, 128", "128, 512"), TOKENS),
     Case("Attention", "prefill", prefill, HEADS, TOKENS),
     Case("Attention", "gradients", with_gradients(prefill), (*HEADS, HEADS[0]), TOKENS),
     Case("Attention", "cross", attend_to_all, CROSS, {"t": 512, "s": 512}),
     Case("Attention", "decode", attend_to_all, ("b, 1, 8, 64", *HEADS[1:]), {"b": 8, "s": 8192}),
+    Case("Attention", "window", attend_to_last, ("b, 1, 8, 64", *HEADS[1:]), {"b": 8, "s": 8192}),
     Case("Convolution", "convolution", convolve, ("b, h, w, 32", "3, 3, 32, 64"), IMAGES),
     Case("Convolution", "depthwise", convolve, ("b, h, w, 64", "3, 3, 1, 64"), IMAGES),
     Case("Convolution", "pool", pool, ("b, h, w, 64",), IMAGES, "f32"),

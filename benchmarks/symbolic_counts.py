@@ -14,7 +14,7 @@ from typing import NamedTuple
 from benchmarks.harness import Artifact, ToolError, call, compile_file
 from benchmarks.markdown import fill_page, format_table
 from benchmarks.predict import MODEL_TARGETS
-from benchmarks.symbolic import HEADROOM, PAGE
+from benchmarks.symbolic import HEADROOM, PAGE, draw_size
 from benchmarks.symbolic_cases import CASES, Case
 
 GOAL = 1.5
@@ -51,14 +51,6 @@ class Row(NamedTuple):
             own > GOAL * base + slack
             for base, own, slack in zip(self.static, self.symbolic, SLACK, strict=True)
         )
-
-
-def draw_sizes(case: Case, chooser: random.Random) -> dict[str, int]:
-    """Each order of magnitude is as likely, and half of the large sizes are multiples of 8."""
-    sizes = {name: round(most ** chooser.random()) for name, most in case.sizes.items()}
-    return {
-        name: n - n % 8 if n > 16 and chooser.random() < 0.5 else n for name, n in sizes.items()
-    }
 
 
 def count(artifact: Artifact, shapes: list[list[int]]) -> Counts:
@@ -123,7 +115,10 @@ def main() -> int:
         jobs = []
         for case in (cases[name] for name in options.only or cases):
             chooser = random.Random(f"{options.seed} {case.name}")
-            calls = [draw_sizes(case, chooser) for _ in range(CALLS)]
+            calls = [
+                {name: draw_size(most, chooser) for name, most in case.sizes.items()}
+                for _ in range(CALLS)
+            ]
             programs = case.export(), [(sizes, case.export(sizes)) for sizes in calls]
             jobs += [pool.submit(compare, case, target, *programs) for target in MODEL_TARGETS]
         try:

@@ -24,6 +24,10 @@ def evaluate(expression, values):
     return OPERATORS[name](*(evaluate(operand, values) for operand in operands))
 
 
+def list_launches(plan, sizes):
+    return [each for each in plan["launches"] if evaluate(each.get("when", 1), sizes)]
+
+
 def list_conditions(plan):
     """Those of the launches, and what gives blocks to the members of a joined one."""
     conditions = [1, *(launch.get("when", 1) for launch in plan["launches"])]

@@ -8,7 +8,11 @@ from benchmarks.symbolic_counts import GOAL, compare
 CALLS = {
     "weight_gradient": (33,),
     "depth": (500,),
+    "wide_rows": (1,),
+    "few_columns": (4,),
+    "experts": (64,),
     "decode": (8, 300),
+    "window": (1, 4000),
     "convolution": (1, 33, 33),
     "depthwise": (1, 33, 33),
     "softmax": (301, 1001),

@@ -176,6 +176,40 @@ def test_a_ragged_dot_follows_its_rows(check):
     assert 5 * few.total("warp_instructions") < many.total("warp_instructions")
 
 
+@pytest.mark.parametrize("target", BOTH)
+@pytest.mark.parametrize("bound", [192, 768, 1000])
+def test_a_ragged_dot_has_lower_tiles_for_fewer_rows(check, target, bound):
+    def function(x, experts):
+        rows = x.shape[0]
+        sizes = jnp.array([rows // 7, rows - rows // 7 - rows // 100, rows // 100])
+        return lax.ragged_dot(x, experts, sizes, preferred_element_type=np.float32)
+
+    # The last tiles of the calls near the bound start before their rows.
+    calls = [(rows,) for rows in (3, 100, bound - 17, bound - 1, bound)]
+    few, *_ = check(function, ["m, 64", "3, 64, 32"], {"m": bound}, calls, target=target)
+    if target == "sm_80":
+        tiles, products_of_tile = 3, 64 // 16 * 32 // 8
+        assert few.total("tensor_instructions") == tiles * products_of_tile
+
+
+@pytest.mark.parametrize("target", BOTH)
+@pytest.mark.parametrize("spec", ["nk,km->nm", "nk,mk->nm"])
+def test_weights_on_the_left_of_few_columns(check, target, spec):
+    def function(weights, x):
+        return jnp.einsum(spec, weights, x, preferred_element_type=np.float32)
+
+    shapes = ["528, 1024", "1024, m" if "km" in spec else "m, 1024"]
+    few, _ = check(function, shapes, {"m": 80}, [(8,), (33,)], target=target)
+    schedules = {each["kernel"]: each["schedule"] for each in few.artifact.report["kernels"]}
+    assert schedules[few.counters[-1]["kernel"]]["tile_m"] == 16
+
+
+def test_few_lines_are_sorted_by_more_lanes(check):
+    few, _ = check(jnp.sort, ["m, 256"], {"m": 1100}, [(1,), (17,)], dtype=np.float32)
+    lanes = {each["kernel"]: each["schedule"]["lanes"] for each in few.artifact.report["kernels"]}
+    assert lanes[few.counters[0]["kernel"]] > min(lanes.values())
+
+
 def test_a_result_that_is_less_than_what_others_read(check):
     def function(x):
         doubled = x * 2

@@ -26,6 +26,11 @@ PROGRAMS = {
         ["m, 1024", "1024, 1024:f"],
         {"m": 16384},
     ),
+    "ffn": (
+        lambda x, up, down: matmul(jnp.maximum(matmul(x, up), 0).astype(BF16), down),
+        ["m, 128", "128, 2048", "2048, 128"],
+        {"m": 16384},
+    ),
     "attention": (attend, ["1, t, 2, 32", *["1, s, 2, 32"] * 2], {"t": 64, "s": 2048}),
     "image": (lambda x: x[:, ::-1] - x.max((1, 2), keepdims=True), ["4, h, w"], {"h": 7, "w": 7}),
     "loops": (iterate, ["n, 4"], {"n": 9}),
