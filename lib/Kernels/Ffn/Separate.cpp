@@ -26,18 +26,20 @@ bool accy::leavesGpuIdle(const Ffn &ffn, Target target) {
 }
 
 int64_t accy::countMostRowsApart(Ffn ffn, Target target) {
-  auto isIdle = [&](int64_t rows) {
+  constexpr int64_t kStep = 16;
+  auto isIdle = [&](int64_t steps) {
     for (Product &product : llvm::concat<Product>(
              ffn.expansions, MutableArrayRef(ffn.contraction)))
-      product.covered.rows = Coverage(product.rows, rows);
+      product.covered.rows = Coverage(product.rows, steps * kStep);
     return leavesGpuIdle(ffn, target);
   };
-  // Far past the first that is not, a last wave's tail may leave it idle again.
-  int64_t next = 1;
-  while (next < ffn.contraction.rows && isIdle(next))
+  // The search starts low, since the tail of a later wave may be idle too.
+  int64_t end = llvm::divideCeilSigned(ffn.contraction.rows, kStep), next = 1;
+  while (next < end && isIdle(next))
     next *= 2;
-  auto between = llvm::seq(next / 2 + 1, std::min(next, ffn.contraction.rows));
-  return next / 2 + (llvm::partition_point(between, isIdle) - between.begin());
+  auto between = llvm::seq(next / 2 + 1, std::min(next, end));
+  return kStep * (next / 2 +
+                  (llvm::partition_point(between, isIdle) - between.begin()));
 }
 
 SplitSizes FfnShape::getSplitSizes() const {

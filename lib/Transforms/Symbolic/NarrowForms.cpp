@@ -10,6 +10,8 @@
 #include "Accy/Transforms/RegisterUsage.h"
 #include "Accy/Transforms/Symbolic.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 using namespace accy;
 using namespace accy::symbolic;
@@ -20,13 +22,20 @@ bool symbolic::mayHaveForms(WorkOp work) {
                       std::mem_fn(&Value::use_empty));
 }
 
+static void setDestinations(WorkOp work, ValueRange destinations) {
+  SetVector<Operation *> former;
+  for (Value output : work.getOutputs())
+    if (auto empty = output.getDefiningOp<tensor::EmptyOp>())
+      former.insert(empty);
+  work.getOutputsMutable().assign(destinations);
+  for (Operation *empty : former)
+    if (empty->use_empty())
+      empty->erase();
+}
+
 void symbolic::eraseWithDestinations(WorkOp work) {
-  SetVector<Value> destinations(llvm::from_range, work.getOutputs());
+  setDestinations(work, {});
   work.erase();
-  for (Value destination : destinations)
-    if (Operation *op = destination.getDefiningOp();
-        op && isOpTriviallyDead(op))
-      op->erase();
 }
 
 void NarrowForm::confine(WorkOp part) const {
@@ -57,7 +66,7 @@ static NarrowForms separate(WorkOp work, Target target) {
     llvm::for_each(llvm::reverse(stages), eraseWithDestinations);
     return {};
   }
-  work.getOutputsMutable().assign(stages.back().getResults());
+  setDestinations(work, stages.back().getResults());
   NarrowForms forms;
   for (WorkOp stage : stages)
     forms.push_back({stage, breadth, most});
