@@ -84,7 +84,7 @@ class Case:
                 for size, most in zip(declared.shape, actual.shape, strict=True)
             ]
             if isinstance(actual, np.ndarray):
-                return actual[*map(slice, shape), ...]
+                return np.asarray(actual[tuple(map(slice, shape))])
             return jax.ShapeDtypeStruct(shape, actual.dtype)
 
         arguments = jax.tree.map(cut, self.declare(is_symbolic=True), self.arguments)
