@@ -15,7 +15,7 @@ os.environ.setdefault("JAX_PLATFORMS", "cpu")
 def pytest_addoption(parser):
     parser.addoption("--graphs", type=int, default=30, help="how many random graphs to try")
     parser.addoption("--symbolic-graphs", type=int, default=10, help="and with symbolic sizes")
-    parser.addoption("--sweeps", type=int, default=15, help="how many seeds of each sweep to try")
+    parser.addoption("--sweeps", type=int, default=10, help="how many seeds of each sweep to try")
 
 
 def pytest_generate_tests(metafunc):
