@@ -35,7 +35,7 @@ std::vector<Stage> accy::getStages(const CompileOptions &options) {
   add("prepare", 4, countOps, createPreparePass(options));
   add("schedule", 9, countOps, createSchedulePass(options));
   add("expand-works", 6, countOps, createExpandWorksPass());
-  add("bufferize", 5, countOps, createBufferizePass());
+  add("bufferize", 6, countOps, createBufferizePass());
   add("fit-sizes", 3, countSymbolicOps, createFitSizesPass());
   add("kernelize", 8, countKernelOps, createKernelizePass());
   for (TileStage &stage :

@@ -84,12 +84,6 @@ void Narrowing::approach(const Size &key, int64_t most) {
   }
 }
 
-Narrowing &Narrowing::confine(const Size &key, int64_t most) {
-  approach(key, most);
-  restrict((most - key).isNotNegative());
-  return *this;
-}
-
 Narrowing Narrowing::undo() const {
   Narrowing undone;
   undone.symbols = originals;

@@ -43,8 +43,6 @@ public:
   bool scale(llvm::ArrayRef<Symbol> among, bool grows);
   /// Scales typical sizes until the key's is at `most`, or just under that.
   void approach(const Size &key, int64_t most);
-  /// For keys up to `most`, of which the greatest is typical.
-  Narrowing &confine(const Size &key, int64_t most);
   void applyTo(WorkOp work) const;
   /// The declarations that these replace.
   Narrowing undo() const;
