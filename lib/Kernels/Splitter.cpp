@@ -7,7 +7,6 @@
 
 #include "MemoryModel.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -46,12 +45,8 @@ WorkOp Splitter::launchBulk(WorkKind kind, SmallVector<Value> values) {
 WorkOp Splitter::launchInstead(WorkOp other, WorkKind kind, const Size &when) {
   WorkOp stage = launch(kind, outputs);
   requireCondition(stage, when);
-  if (!other)
-    return stage;
-  SmallVector<Value> fresh = stage.getOutputs();
-  stage.getOutputsMutable().assign(other.getResults());
-  for (Value empty : fresh)
-    empty.getDefiningOp()->erase();
+  if (other)
+    setDestinations(stage, other.getResults());
   return stage;
 }
 
@@ -118,15 +113,7 @@ SmallVector<WorkOp> Splitter::finish() {
        llvm::zip_equal(work.getInputArguments(), work.getInputs()))
     argument.replaceAllUsesWith(input);
   work.replaceAllUsesWith(outputs);
-  SetVector<Operation *> destinations;
-  for (Value output : work.getOutputs())
-    if (auto empty = output.getDefiningOp<tensor::EmptyOp>())
-      destinations.insert(empty);
-  work.erase();
-  for (Operation *empty : destinations)
-    if (empty->use_empty())
-      empty->erase();
-
+  eraseWithDestinations(work);
   return stages;
 }
 

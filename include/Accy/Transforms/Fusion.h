@@ -280,6 +280,9 @@ private:
 WorkOp createWork(mlir::OpBuilder &builder, WorkKind kind,
                   llvm::ArrayRef<mlir::Operation *> ops,
                   mlir::ValueRange outputs, mlir::Operation *update = nullptr);
+/// Both also erase the empty tensors that only this work had as destinations.
+void setDestinations(WorkOp work, mlir::ValueRange destinations);
+void eraseWithDestinations(WorkOp work);
 
 } // namespace accy
 

@@ -161,6 +161,22 @@ WorkOp accy::createWork(OpBuilder &builder, WorkKind kind,
   return work;
 }
 
+void accy::setDestinations(WorkOp work, ValueRange destinations) {
+  SetVector<Operation *> former;
+  for (Value output : work.getOutputs())
+    if (auto empty = output.getDefiningOp<tensor::EmptyOp>())
+      former.insert(empty);
+  work.getOutputsMutable().assign(destinations);
+  for (Operation *empty : former)
+    if (empty->use_empty())
+      empty->erase();
+}
+
+void accy::eraseWithDestinations(WorkOp work) {
+  setDestinations(work, {});
+  work.erase();
+}
+
 LogicalResult Fusion::outline() {
   Block &block = function.front();
   auto replaced =

@@ -10,8 +10,6 @@
 #include "Accy/Transforms/RegisterUsage.h"
 #include "Accy/Transforms/Symbolic.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 using namespace mlir;
 using namespace accy;
 using namespace accy::symbolic;
@@ -20,22 +18,6 @@ bool symbolic::mayHaveForms(WorkOp work) {
   return work->getNumResults() > 0 && !work->hasAttr(kWhenAttrName) &&
          llvm::all_of(work.getOutputArguments(),
                       std::mem_fn(&Value::use_empty));
-}
-
-static void setDestinations(WorkOp work, ValueRange destinations) {
-  SetVector<Operation *> former;
-  for (Value output : work.getOutputs())
-    if (auto empty = output.getDefiningOp<tensor::EmptyOp>())
-      former.insert(empty);
-  work.getOutputsMutable().assign(destinations);
-  for (Operation *empty : former)
-    if (empty->use_empty())
-      empty->erase();
-}
-
-void symbolic::eraseWithDestinations(WorkOp work) {
-  setDestinations(work, {});
-  work.erase();
 }
 
 void NarrowForm::confine(WorkOp part) const {
@@ -86,7 +68,8 @@ FailureOr<NarrowForms> symbolic::addNarrowForms(ArrayRef<WorkOp> works,
   if (!forms.empty())
     coverWorks(works[0]->getParentOfType<ModuleOp>());
   for (NarrowForm &form : forms) {
-    form.narrowing.confine(form.breadth, form.most);
+    form.narrowing.approach(form.breadth, form.most);
+    form.narrowing.restrict(form.getCondition());
     if (form.work.getKind() == WorkKind::DotGeneral)
       form.narrowing.keyRange = {1, form.most};
     form.narrowing.applyTo(form.work);

@@ -36,8 +36,6 @@ mlir::FailureOr<NarrowForms> addNarrowForms(llvm::ArrayRef<WorkOp> works,
 /// Whether it is on tensors, runs in every call, and reads no destination.
 bool mayHaveForms(WorkOp work);
 
-void eraseWithDestinations(WorkOp work);
-
 // StoredWeights.cpp
 /// A dot that computes its own weights, if the work's are stored by choice.
 std::optional<NarrowForm> fuseStoredWeights(WorkOp work);
